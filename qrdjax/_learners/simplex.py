@@ -1,0 +1,54 @@
+"""Maps from scores to mixed actions, on the second axis of stacked arrays."""
+
+import numpy as np
+
+from .._arrays import Array, across_lanes, constant, namespace
+from .._dynamics.chart import ABSENT, Start
+from ..games._payoffs import Stacked
+
+# Up to this many actions, comparing every pair is quicker than sorting.
+FEW_ACTIONS = 32
+
+
+def start_of(x: Stacked) -> Start:
+    xp = namespace(x)
+    return Start(x, xp.where(x == 0, -np.inf, xp.log(xp.where(x == 0, 1.0, x))))
+
+
+def top(values: Stacked, mask: Array) -> Array:
+    """Each player's greatest value over its real actions."""
+    return namespace(values, mask).where(mask, values, ABSENT).max(1, keepdims=True)
+
+
+def softmax(z: Stacked) -> Stacked:
+    weight = namespace(z).exp(z - constant(z.max(1, keepdims=True)))
+    return weight / weight.sum(1, keepdims=True)
+
+
+def threshold(z: Stacked, mask: Array) -> Array:
+    """The τ at which max(z − τ, 0) adds up to 1: the greatest (Σ − 1)/k over the best k."""
+    xp = namespace(z, mask)
+    z = xp.where(mask, z, ABSENT)
+    if z.shape[1] <= FEW_ACTIONS:
+        above = z[:, None] >= z[:, :, None]
+        totals, counts = xp.where(above, z[:, None], 0).sum(2), above.sum(2).astype(z.dtype)
+    else:
+        totals = (-xp.sort(-z, axis=1)).cumsum(1)
+        counts = across_lanes(xp.arange(1, z.shape[1] + 1, dtype=z.dtype)[None], z)
+    return ((totals - 1) / counts).max(1, keepdims=True)
+
+
+def project(z: Stacked, mask: Array) -> Stacked:
+    """The nearest mixed actions."""
+    z = z - constant(top(z, mask))
+    x = z - threshold(z, mask)
+    return namespace(x).where(~mask | (x <= 0), 0, x)
+
+
+def first_best(values: Stacked) -> Array:
+    """Marks each player's greatest value, and of several the one with the lowest index."""
+    xp = namespace(values)
+    index = across_lanes(xp.arange(values.shape[1], dtype=values.dtype)[None], values)
+    # On a CPU, two plain reductions are several times quicker than one argmax.
+    candidates = xp.where(values == values.max(1, keepdims=True), index, values.shape[1])
+    return index == candidates.min(1, keepdims=True)
