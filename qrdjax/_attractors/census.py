@@ -1,0 +1,146 @@
+"""Counts a run's outcomes chunk by chunk. Of each start it keeps only a slot number."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from .._limits.certify import UNCERTIFIED
+from .._limits.classify import Ends
+from .._limits.engine import Chunk, Engine
+from .._limits.hardware import map_in_order
+from .._measures import Sample, powers
+from .._starts.sources import AbstractSource
+from ..games._payoffs import AbstractWelfare, PerLane, Stacked
+from .register import NO_LIMIT, UNRESOLVED, Register
+
+Metric = Callable[[Stacked], PerLane]
+Indices = Int[np.ndarray, " lanes"]
+
+
+class SlotSums:
+    """Sums of powers of a metric, by replicate and slot, over starts that land on continua."""
+
+    def __init__(self, replicates: int):
+        self.centre: float | None = None
+        self._sums = np.zeros((4, replicates, 0))
+
+    def add(self, indices: Indices, slots: Indices, values: PerLane) -> None:
+        if self.centre is None:
+            self.centre = float(values[0])
+        self._sums = self.sums(slots.max() + 1)
+        cells = (indices % self._sums.shape[1]) * self._sums.shape[2] + slots
+        for sums, terms in zip(self._sums, powers(values - self.centre), strict=True):
+            sums += np.bincount(cells, terms, sums.size).reshape(sums.shape)
+
+    def sums(self, slots: int) -> Float[np.ndarray, "4 replicates slots"]:
+        return _widened(self._sums, slots)
+
+
+class Census:
+    def __init__(
+        self, engine: Engine, source: AbstractSource, register: Register, welfare: AbstractWelfare
+    ):
+        self.engine, self.source, self.register = engine, source, register
+        self.welfare = welfare
+        self.size = 0
+        self.counts = np.zeros((source.replicates, len(register.slots)))
+        self.landing_welfare = SlotSums(source.replicates)
+        # Over the starts with no limit: the sums of their average play, of their average welfare,
+        # and of the logarithms of their windows' ends.
+        self.cycling_play = np.zeros(engine.payoffs.mask.shape)
+        self.cycling_welfare = 0.0
+        self.cycling_windows = np.zeros(2)
+        self._slots: list[Indices] = []
+        # UNRESOLVED until a code is seen, and always in the last place, which UNCERTIFIED picks.
+        self._slot_of_code = np.zeros(1 + engine.numbered_profiles, np.int32)
+
+    def add(self, chunk: Chunk) -> None:
+        late = chunk.pending
+        if chunk.ends is not None:
+            late = self.register.assign(chunk.ends, self.engine.time_scale)
+            self._note(chunk.first + chunk.pending, late, chunk.ends)
+        slots, counts = self._count(chunk, late)
+        if counts[:, UNRESOLVED].sum() > np.sum(late == UNRESOLVED):
+            new = np.unique(chunk.codes[(slots == UNRESOLVED) & (chunk.codes != UNCERTIFIED)])
+            actions = np.unravel_index(new, self.engine.payoffs.shape)
+            self._slot_of_code[new] = self.register.certified(np.array(actions))
+            slots, counts = self._count(chunk, late)
+        self.counts = _widened(self.counts, counts.shape[1]) + counts
+        self._slots.append(slots)
+        self.size += len(slots)
+
+    def slots(self) -> Int[np.ndarray, " starts"]:
+        if len(self._slots) > 1:
+            self._slots = [np.concatenate(self._slots)]
+        return self._slots[0]
+
+    def points(self) -> Float[np.ndarray, "players actions slots"]:
+        return np.stack([slot.x for slot in self.register.slots], -1)
+
+    def is_spread(self) -> np.ndarray:
+        return np.array([slot.spread for slot in self.register.slots])
+
+    def landings(self) -> Iterator[tuple[Indices, Stacked]]:
+        """The starts that land on continua, and where. They are integrated again, not stored."""
+        slots, spread, step = self.slots(), self.is_spread(), 2**14
+        blocks = range(0, self.size if spread.any() else 0, step)
+        batches = (at + np.flatnonzero(spread[slots[at : at + step]]) for at in blocks)
+        follow = lambda indices: (indices, self._landed(self.engine.follow(self.source, indices).x))
+        return map_in_order(follow, (indices for indices in batches if len(indices)))
+
+    def sample(self, metric: Metric, landed: SlotSums | None = None) -> Sample:
+        """A metric of the limit, with one sample for each slot on the last axis."""
+        if landed is None:
+            landed = SlotSums(self.source.replicates)
+            for indices, x in self.landings():
+                landed.add(indices, self.slots()[indices].astype(int), metric(x))
+        fixed = NO_LIMIT + 1 + np.flatnonzero(~self.is_spread()[NO_LIMIT + 1 :])
+        sums, centre = landed.sums(self.counts.shape[1]).copy(), landed.centre
+        if len(fixed):
+            values = in_batches(metric, self.points()[..., fixed], self.engine.payoffs.work)
+            centre = values[self.counts[:, fixed].sum(0).argmax()] if centre is None else centre
+            sums[..., fixed] = powers(values - centre, self.counts[:, fixed])
+        return Sample(np.float64(centre or 0.0), sums)
+
+    def _count(self, chunk: Chunk, late: Indices) -> tuple[Indices, np.ndarray]:
+        """A chunk's slots, in the smallest type that holds them, and counts by replicate."""
+        known, replicates = len(self.register.slots), self.source.replicates
+        slots = self._slot_of_code.astype(np.min_scalar_type(known)).take(chunk.codes, mode="wrap")
+        slots[chunk.pending] = late
+        own = lambda replicate: slots[(replicate - chunk.first) % replicates :: replicates]
+        return slots, np.stack([np.bincount(own(r), minlength=known) for r in range(replicates)])
+
+    def _landed(self, x: Stacked) -> Stacked:
+        return in_batches(self.register.finder.without_traces, _exact(x), self.engine.payoffs.work)
+
+    def _note(self, indices: Indices, slots: Indices, ends: Ends) -> None:
+        """Adds what must be known of these ends later."""
+        if (landed := self.is_spread()[slots]).any():
+            x = self._landed(ends.x[..., landed])
+            welfare = in_batches(self.welfare.total, x, self.engine.payoffs.work)
+            self.landing_welfare.add(indices[landed], slots[landed], welfare)
+        if (cycling := slots == NO_LIMIT).any():
+            start, length = ends.window_start[cycling], ends.window_length[cycling]
+            window = np.maximum(np.array([start, start + length], np.float64), 1e-300)
+            self.cycling_play += _exact(ends.x[..., cycling]).sum(-1)
+            self.cycling_welfare += ends.observed[cycling].sum(dtype=np.float64)
+            self.cycling_windows += np.log(window / self.engine.time_scale).sum(1)
+
+
+def in_batches(metric: Metric, x: Stacked, work: int) -> PerLane:
+    size = max(1, 2**22 // work)
+    parts = [metric(x[..., at : at + size]) for at in range(0, x.shape[-1], size)]
+    return np.concatenate(parts, -1)
+
+
+def _exact(x: Stacked) -> Stacked:
+    """Profiles in float64 that add up to 1, or large payoffs would magnify the rounding."""
+    x = x.astype(np.float64)
+    return x / x.sum(1, keepdims=True)
+
+
+def _widened(array: np.ndarray, width: int) -> np.ndarray:
+    if width <= array.shape[-1]:
+        return array
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, width - array.shape[-1])])

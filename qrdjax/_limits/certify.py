@@ -1,0 +1,69 @@
+"""The fast path: follow each start only until a certificate proves its limit."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Bool, Int
+
+from .._arrays import Array, over_actions
+from .._dynamics.chart import Field, Start
+from ..games._dense import profile_number
+from ..games._payoffs import AbstractCertificate, Stacked
+from .flow import Flow, Position
+from .pool import AbstractProcess
+
+# The outcome of a start that this path cannot decide.
+UNCERTIFIED = -1
+
+
+class _State(NamedTuple):
+    position: Position
+    # A profile's number once certified. Until then, UNCERTIFIED less the steps that are left.
+    code: Int[Array, " lanes"]
+
+
+class Certify(AbstractProcess):
+    """Its outcome is the number of the strict equilibrium that a start reaches, or UNCERTIFIED."""
+
+    flow: Flow
+    certificate: AbstractCertificate
+    max_steps: Int[Array, ""]
+
+    def init(self, start: Start) -> _State:
+        position = self.flow.begin(start)
+        steps = jnp.where(is_stationary(self.flow.field, position.z), 0, self.max_steps)
+        return _State(position, self._judge(position.z, True, UNCERTIFIED - steps))
+
+    def step(self, state: _State) -> _State:
+        running = self.running(state)
+        attempt = self.flow.attempt(state.position)
+        kept, position = self.flow.conclude(state.position, attempt, running)
+        return _State(position, self._judge(attempt.z, kept, state.code + running))
+
+    def running(self, state: _State) -> Bool[Array, " lanes"]:
+        return state.code < UNCERTIFIED
+
+    def outcome(self, state: _State) -> Int[Array, " lanes"]:
+        return state.code
+
+    def _judge(self, z: Stacked, valid: Array, otherwise: Array) -> Int[Array, " lanes"]:
+        proved, actions = certified(self.flow.field, self.certificate, z)
+        number = profile_number(actions, self.flow.field.payoffs.shape)
+        return jnp.where(valid & proved, number, otherwise).astype(jnp.int32)
+
+
+def certified(
+    field: Field, certificate: AbstractCertificate, z: Stacked
+) -> tuple[Bool[Array, " lanes"], Int[Array, "players lanes"]]:
+    x = field.chart.profile(z)
+    outlook = field.chart.outlook(z, x)
+    assert outlook is not None
+    return certificate(x, field.payoffs.vectors(x), outlook)
+
+
+def is_stationary(field: Field, z: Stacked) -> Bool[Array, " lanes"]:
+    """Whether a start is a rest point to within rounding, which alone would push it off."""
+    x = field.chart.profile(z)
+    u = field.payoffs.vectors(x)
+    noise = 4 * jnp.finfo(z.dtype).eps * over_actions(jnp.maximum, abs(u))
+    return field.chart.unrest(z, x, u) <= noise
