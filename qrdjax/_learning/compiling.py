@@ -1,0 +1,54 @@
+"""Compiles long loops of small steps."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from .._arrays import is_traced, on_device
+from .._limits.hardware import on_cpu
+
+
+def is_staged(*values: Any) -> bool:
+    """Whether these values are traced, or the caller is inside `jit`."""
+    return is_traced(values, jnp.zeros(()))
+
+
+def run_compiled(function: Callable[..., Any], *arguments: Any, is_small: bool = False) -> Any:
+    """`function` under `jit`, with its arrays on the device. All else is static.
+
+    On a CPU, XLA calls a kernel for each few operations, which takes several times longer than the
+    arithmetic of a small game. With `is_small` the whole function becomes one kernel. It must then
+    hold no sort, scatter or call to a library, and so none of a user's code.
+    """
+    arrays, static = eqx.partition(on_device(arguments), eqx.is_array)
+    leaves, structure = jax.tree.flatten(static)
+    jitted = _jitted(function, is_small and on_cpu() and not is_staged(arrays))
+    return jitted(arrays, (structure, tuple(leaves)))
+
+
+def is_ours(tree: Any) -> bool:
+    """Whether a tree holds no function or module of a user's."""
+    is_foreign = lambda node: (
+        not type(node).__module__.startswith("qrdjax.")
+        if isinstance(node, eqx.Module)
+        else callable(node)
+    )
+    return not any(map(is_foreign, jax.tree.leaves(tree, is_leaf=is_foreign)))
+
+
+@functools.cache
+def _jitted(function: Callable[..., Any], as_one_kernel: bool) -> Any:
+    @functools.partial(jax.jit, static_argnums=1)
+    def call(arrays: Any, static: Any) -> Any:
+        return function(*eqx.combine(arrays, jax.tree.unflatten(*static)))
+
+    def marked(arrays: Any, static: Any) -> Any:
+        return set_xla_metadata(call(arrays, static), xla_cpu_small_call=True, inlineable=False)
+
+    options = {"xla_disable_hlo_passes": "dot-library-rewriter"}
+    return jax.jit(marked, static_argnums=1, compiler_options=options) if as_one_kernel else call
