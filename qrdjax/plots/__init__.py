@@ -1,0 +1,5 @@
+"""Pictures of basins, orbits and sweeps. Each function takes a Matplotlib `Axes` and returns it."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

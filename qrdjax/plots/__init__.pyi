@@ -1,0 +1,17 @@
+from ._learning import bifurcation as bifurcation
+from ._learning import gap_history as gap_history
+from ._learning import lambda_path as lambda_path
+from ._learning import play_history as play_history
+from ._learning import regret_history as regret_history
+from ._maps import basin_map as basin_map
+from ._maps import basin_slice as basin_slice
+from ._orbits import orbits as orbits
+from ._orbits import phase_portrait as phase_portrait
+from ._orbits import trajectory as trajectory
+from ._search import search_history as search_history
+from ._shares import shares as shares
+from ._style import PALETTE as PALETTE
+from ._style import colour_of as colour_of
+from ._sweeps import apoa_along as apoa_along
+from ._sweeps import apoa_surface as apoa_surface
+from ._sweeps import shares_along as shares_along

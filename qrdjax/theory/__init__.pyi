@@ -1,0 +1,13 @@
+from ._areas import apoa as apoa
+from ._areas import expected_welfare as expected_welfare
+from ._areas import shares as shares
+from ._invariant import invariant as invariant
+from ._invariant import labels as labels
+from ._manifolds import stable_manifold as stable_manifold
+from ._manifolds import unstable_manifold as unstable_manifold
+from ._saddle import mixed_equilibrium as mixed_equilibrium
+from ._saddle import strict_equilibria as strict_equilibria
+from ._symmetric import Reduction as Reduction
+from ._symmetric import alpha as alpha
+from ._symmetric import gradient_descent_apoa as gradient_descent_apoa
+from ._symmetric import reduce as reduce
