@@ -1,0 +1,45 @@
+"""The main job compiles for accelerators, which this checks without the hardware."""
+
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+
+import qrdjax as qj
+from qrdjax._arrays import on_device
+from qrdjax._limits import hardware
+from qrdjax._limits.pool import run_pool
+from qrdjax._limits.setup import prepare
+from qrdjax._starts.draws import Drawn, Uniform, key_of
+
+DENSE = qj.Game.common_interest(np.random.default_rng(0).random((4, 3, 2)))
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(
+    ("game", "q", "path"),
+    [
+        (DENSE, 0, "fast"),
+        (DENSE, 2, "fast"),
+        (qj.games.diagonal([1, 2, 3]), 0.5, "fast"),
+        (qj.games.diagonal([1, 2, 3]), 1, "fast"),
+        (DENSE, 1, "general"),
+    ],
+)
+def test_the_pool_lowers_for_accelerators(monkeypatch, platform, game, q, path):
+    monkeypatch.setattr(hardware, "on_cpu", lambda: False)
+    shape = hardware.pool_shape(game.incentives.work, holds_profiles=path == "general")
+    setup = prepare(game.incentives, qj.QRD(q), starts=10**7)
+    process = setup.fast() if path == "fast" else setup.general(game.social)
+    draw = Drawn(Uniform(), game.incentives.mask, key_of(0), np.uint32(0))
+    leaves, rebuild = jax.tree.flatten(eqx.filter(on_device((process, draw)), eqx.is_array))
+    static = eqx.filter((process, draw), eqx.is_array, inverse=True)
+    job = lambda leaves, count: run_pool(
+        *eqx.combine(rebuild.unflatten(leaves), static), count, shape
+    )
+    exported = jax.export.export(jax.jit(job), platforms=[platform])(leaves, np.int32(1000))
+    module = exported.mlir_module()
+    assert exported.platforms == (platform,)
+    assert "callback" not in module
+    # Otherwise these devices would round payoffs to 10 bits or fewer.
+    assert all("HIGHEST" in line for line in module.splitlines() if "dot_general " in line)
