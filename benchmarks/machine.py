@@ -1,0 +1,36 @@
+"""The hardware and versions behind a figure."""
+
+import concurrent.futures
+import importlib.metadata
+import multiprocessing
+import os
+import platform
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):  # Linux, where a scheduler may grant only some cores
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def fresh_processes() -> concurrent.futures.Executor:
+    """A process for each job, so that it has its own peak and pays for its own compilation."""
+    context = multiprocessing.get_context("spawn")
+    return concurrent.futures.ProcessPoolExecutor(1, context, max_tasks_per_child=1)
+
+
+def describe(packages: Iterable[str] = ()) -> str:
+    import jax  # here, so that the libraries' worker processes need not load it
+
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    processor = model[1] if model else platform.machine()
+    names = dict.fromkeys(["qrdjax", "jax", "diffrax", "numpy", *packages])
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+    return (
+        f"{processor}, {cores()} cores, {platform.system()}; JAX runs on "
+        f"{jax.devices()[0].device_kind}. Python {platform.python_version()}, {versions}."
+    )
