@@ -36,6 +36,8 @@ CONTENDERS = {
         "Plain Diffrax", "plain_diffrax", "PlainDiffrax", "optax", ("cpu", "gpu", "tpu")
     ),
     "numba": Entry("Numba loop", "compiled_loop", "CompiledLoop", "numba"),
+    # Before the CUDA loop: CuBIE gets its memory pool only if it is the first to use the device.
+    "cubie": Entry("CuBIE", "cubie_batch", "CubieBatch", "cubie", ("gpu",)),
     "cuda": Entry("CUDA loop", "cuda_loop", "CudaLoop", "numba_cuda", ("gpu",)),
     "scipy": Entry("Stacked SciPy", "libraries", "StackedSciPy", "scipy", replicator_only=True),
     "egttools": Entry("EGTtools", "libraries", "EGTtools", "egttools", replicator_only=True),

@@ -1,31 +1,43 @@
 """The plain compiled loop: Numba, one trajectory at a time on every core."""
 
+import abc
+
 import numba
 import numpy as np
 
 from ..cases import Case, Contender, Labels, Matrix, Starts
-from .one_start import packed, real, specialised
+from .one_start import NONE_GIVEN, packed, real, specialised
 
 _BLOCKS = 256
 _OPTIONS = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 
 
-class CompiledLoop(Contender):
+class Tallying(Contender):
+    """Draws its own starts and counts their labels, so that neither need be stored."""
+
+    def labels(self, game: Matrix, starts: Starts, tolerance: float | None) -> Labels:
+        given = starts.reshape(len(starts), -1).astype(real)
+        return self.outcomes(game, given, 0, len(given), tolerance)[0]
+
+    def shares(self, game: Matrix, seed: int, count: int, tolerance: float | None) -> Matrix:
+        counts = self.outcomes(game, NONE_GIVEN, seed, count, tolerance)[1]
+        return counts[1:].reshape(game.shape) / count
+
+    @abc.abstractmethod
+    def outcomes(
+        self, game: Matrix, given: np.ndarray, seed: int, count: int, tolerance: float | None
+    ) -> tuple[Labels, np.ndarray]:
+        """The labels of the given starts, if any, and how many have each, from UNRESOLVED up."""
+
+
+class CompiledLoop(Tallying):
     batch = 4096
 
     def __init__(self, case: Case):
         super().__init__(case)
-        self._run = self.launcher()
+        self._run = self._launcher()
 
-    def labels(self, game: Matrix, starts: Starts, tolerance: float | None) -> Labels:
-        given = starts.reshape(len(starts), -1).astype(real)
-        return self._outcomes(game, given, 0, len(given), tolerance)[0]
-
-    def shares(self, game: Matrix, seed: int, count: int, tolerance: float | None) -> Matrix:
-        counts = self._outcomes(game, np.empty((0, 0), real), seed, count, tolerance)[1]
-        return counts.sum(0)[1:].reshape(game.shape) / count
-
-    def launcher(self):
+    def _launcher(self):
         """A function that fills in the labels of given starts, and counts by block."""
         label_of = specialised(self.case, numba.njit(forceinline=True, **_OPTIONS))
 
@@ -34,7 +46,7 @@ class CompiledLoop(Contender):
             for start in range(first, stop):
                 label = label_of(payoffs, given, seed, start, tolerance)
                 counts[label + 1] += 1
-                if len(given):
+                if given.size > 1:
                     labels[start] = label
 
         @numba.njit(parallel=True)
@@ -46,7 +58,7 @@ class CompiledLoop(Contender):
 
         return run_blocks
 
-    def _outcomes(self, game: Matrix, given: np.ndarray, seed: int, count: int, tolerance):
+    def outcomes(self, game: Matrix, given: np.ndarray, seed: int, count: int, tolerance):
         labels, counts = np.empty(len(given), int), np.zeros((_BLOCKS, game.size + 1), int)
         self._run(packed(self.case, game), given, seed, count, real(tolerance), labels, counts)
-        return labels, counts
+        return labels, counts.sum(0)

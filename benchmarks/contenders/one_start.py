@@ -11,6 +11,8 @@ from ..cases import STOP, UNRESOLVED, Case, Matrix, own_action_first, scaled
 
 real = np.float32
 MAX_STEPS = 100_000
+# One number, since an empty array on a GPU has no address to pass to a kernel.
+NONE_GIVEN = np.zeros((1, 1), real)
 
 
 def _stack_allocator(size: int):
@@ -32,14 +34,69 @@ def packed(case: Case, game: Matrix) -> np.ndarray:
     return np.diag(game).copy() if case.diagonal else own_action_first(game).swapaxes(1, 2).ravel()
 
 
-def specialised(case: Case, inlined):
+def corner_finder(case: Case, inlined):
+    """The label of the corner that a profile is near, if there is one."""
+    m, n = case.actions, case.players * case.actions
+    firsts = tuple(range(0, n, m))
+
+    @inlined
+    def corner(x):
+        label, arrived = 0, True
+        for own in firsts:
+            action = np.int32(0)
+            for i in range(m):
+                action = np.int32(action + np.int32(i + 1) * (x[own + i] > real(STOP)))
+            label, arrived = label * m + action - 1, arrived & (0 < action) & (action <= m)
+        return label if arrived else UNRESOLVED
+
+    return corner
+
+
+def start_fetcher(case: Case, inlined):
+    """Fills x with a start from `given`, or draws one if that is NONE_GIVEN."""
+    m, n = case.actions, case.players * case.actions
+    firsts = tuple(range(0, n, m))
+
+    @inlined
+    def draw(x, counter):
+        """A uniform start, from SplitMix64 at this counter."""
+        for i in range(n):
+            bits = (counter + np.uint64(i)) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            x[i] = (real(np.int32(bits >> np.uint64(41))) + real(0.5)) * real(2.0**-23)
+        for own in firsts:
+            if m == 2:
+                x[own + 1] = real(1) - x[own]
+                continue
+            total = real(0)
+            for i in range(m):
+                x[own + i] = math.log(x[own + i])
+                total += x[own + i]
+            for i in range(m):
+                x[own + i] /= total
+
+    @inlined
+    def fetch(x, given, seed, start):
+        if given.size > 1:
+            for i in range(n):
+                x[i] = given[start, i]
+        else:
+            draw(x, np.uint64((seed << 40) + start * n + 1))
+
+    return fetch
+
+
+def specialised(case: Case, inlined, one_copy: bool = False):
     """The label of one start, with the game's size and structure, and q, as constants.
 
-    `inlined` compiles a function for the processor or the GPU.
+    `inlined` compiles a function for the processor or the GPU. With `one_copy`, every player reads
+    the first one's payoffs, which then fit in a GPU's registers.
     """
     m, players, diagonal, projected = case.actions, case.players, case.diagonal, case.q == 0
     n, firsts = players * m, tuple(range(0, players * m, m))
     vector = _stack_allocator(n)
+    fetch, corner = start_fetcher(case, inlined), corner_finder(case, inlined)
     # At q = 1 a probability below 0 runs away, and a subnormal one is several times slower.
     least = real(0 if projected else 1e-25)
 
@@ -56,14 +113,18 @@ def specialised(case: Case, inlined):
                 if players == 2:
                     for j in range(m):
                         for i in range(m):
-                            out[own + i] += payoffs[(own + j) * m + i] * x[other + j]
+                            at = i * m + j if one_copy and own else (own + j) * m + i
+                            out[own + i] += payoffs[at] * x[other + j]
                 else:
                     first, last = m * (own == 0), 2 * m - m * (own == 2 * m)
                     for j in range(m):
                         for k in range(m):
                             weight = x[first + j] * x[last + k]
                             for i in range(m):
-                                out[own + i] += payoffs[((own + j) * m + k) * m + i] * weight
+                                at = ((own + j) * m + k) * m + i
+                                if one_copy and own:
+                                    at = (i * m + k if own == m else k * m + i) * m + j
+                                out[own + i] += payoffs[at] * weight
             if not projected:
                 mean = real(0)
                 for i in range(m):
@@ -110,16 +171,6 @@ def specialised(case: Case, inlined):
         return math.sqrt(squares)
 
     @inlined
-    def corner(x):
-        label, arrived = 0, True
-        for own in firsts:
-            action = np.int32(0)
-            for i in range(m):
-                action = np.int32(action + np.int32(i + 1) * (x[own + i] > real(STOP)))
-            label, arrived = label * m + action - 1, arrived & (0 < action) & (action <= m)
-        return label if arrived else UNRESOLVED
-
-    @inlined
     def follow(payoffs, x, tolerance):
         """Bogacki–Shampine steps from x until it nears a corner."""
         k1, k2, k3, k4, y = vector(), vector(), vector(), vector(), vector()
@@ -157,33 +208,9 @@ def specialised(case: Case, inlined):
         return UNRESOLVED
 
     @inlined
-    def draw(x, counter):
-        """A uniform start, from SplitMix64 at this counter."""
-        for i in range(n):
-            bits = (counter + np.uint64(i)) * np.uint64(0x9E3779B97F4A7C15)
-            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            x[i] = (real(np.int32(bits >> np.uint64(41))) + real(0.5)) * real(2.0**-23)
-        for own in firsts:
-            if m == 2:
-                x[own + 1] = real(1) - x[own]
-                continue
-            total = real(0)
-            for i in range(m):
-                x[own + i] = math.log(x[own + i])
-                total += x[own + i]
-            for i in range(m):
-                x[own + i] /= total
-
-    @inlined
     def label_of(payoffs, given, seed, start, tolerance):
-        """Takes the start from `given`, or draws it if that is empty."""
         x = vector()
-        if len(given):
-            for i in range(n):
-                x[i] = given[start, i]
-        else:
-            draw(x, np.uint64((seed << 40) + start * n + 1))
+        fetch(x, given, seed, start)
         return follow(payoffs, x, tolerance)
 
     return label_of
