@@ -1,4 +1,4 @@
-"""Counts a run's outcomes chunk by chunk. Of each start it keeps only a slot number."""
+"""Counts a run's outcomes chunk by chunk. Of each start it keeps only a small number."""
 
 from collections.abc import Callable, Iterator
 
@@ -51,29 +51,38 @@ class Census:
         self.cycling_play = np.zeros(engine.payoffs.mask.shape)
         self.cycling_welfare = 0.0
         self.cycling_windows = np.zeros(2)
-        self._slots: list[Indices] = []
-        # UNRESOLVED until a code is seen, and always in the last place, which UNCERTIFIED picks.
-        self._slot_of_code = np.zeros(1 + engine.numbered_profiles, np.int32)
+        self._slots = np.zeros(0, np.uint8)
+        # The codes of later chunks, and the slots of their uncertified starts.
+        self._unread: list[tuple[Indices, Indices]] = []
+        self._slot_of_code = np.full(engine.numbered_profiles, UNRESOLVED, np.int32)
 
     def add(self, chunk: Chunk) -> None:
-        late = chunk.pending
+        late, replicates = chunk.pending, self.source.replicates
         if chunk.ends is not None:
             late = self.register.assign(chunk.ends, self.engine.time_scale)
             self._note(chunk.first + chunk.pending, late, chunk.ends)
-        slots, counts = self._count(chunk, late)
-        if counts[:, UNRESOLVED].sum() > np.sum(late == UNRESOLVED):
-            new = np.unique(chunk.codes[(slots == UNRESOLVED) & (chunk.codes != UNCERTIFIED)])
+        codes, hits = _certified(chunk, replicates)
+        if len(new := codes[self._slot_of_code[codes] == UNRESOLVED]):
             actions = np.unravel_index(new, self.engine.payoffs.shape)
             self._slot_of_code[new] = self.register.certified(np.array(actions))
-            slots, counts = self._count(chunk, late)
-        self.counts = _widened(self.counts, counts.shape[1]) + counts
-        self._slots.append(slots)
-        self.size += len(slots)
+        known = len(self.register.slots)
+        counts = _by_replicate(chunk.first + chunk.pending, late, replicates, known)
+        counts[:, self._slot_of_code[codes]] += hits
+        self.counts = _widened(self.counts, known) + counts
+        self._unread.append((chunk.codes, late.astype(np.min_scalar_type(known))))
+        self.size += len(chunk.codes)
 
     def slots(self) -> Int[np.ndarray, " starts"]:
-        if len(self._slots) > 1:
-            self._slots = [np.concatenate(self._slots)]
-        return self._slots[0]
+        """Worked out on request: an accelerator makes starts faster than the host can read them."""
+        if not self._unread:
+            return self._slots
+        table = np.append(self._slot_of_code, UNRESOLVED)  # UNCERTIFIED picks the last
+        table, parts = table.astype(np.min_scalar_type(len(self.register.slots))), [self._slots]
+        for codes, late in self._unread:
+            parts.append(table[codes])
+            parts[-1][codes == UNCERTIFIED] = late
+        self._slots, self._unread = np.concatenate(parts), []
+        return self._slots
 
     def points(self) -> Float[np.ndarray, "players actions slots"]:
         return np.stack([slot.x for slot in self.register.slots], -1)
@@ -83,8 +92,10 @@ class Census:
 
     def landings(self) -> Iterator[tuple[Indices, Stacked]]:
         """The starts that land on continua, and where. They are integrated again, not stored."""
-        slots, spread, step = self.slots(), self.is_spread(), 2**14
-        blocks = range(0, self.size if spread.any() else 0, step)
+        if not (spread := self.is_spread()).any():
+            return iter(())
+        slots, step = self.slots(), 2**14
+        blocks = range(0, self.size, step)
         batches = (at + np.flatnonzero(spread[slots[at : at + step]]) for at in blocks)
         follow = lambda indices: (indices, self._landed(self.engine.follow(self.source, indices).x))
         return map_in_order(follow, (indices for indices in batches if len(indices)))
@@ -102,14 +113,6 @@ class Census:
             centre = values[self.counts[:, fixed].sum(0).argmax()] if centre is None else centre
             sums[..., fixed] = powers(values - centre, self.counts[:, fixed])
         return Sample(np.float64(centre or 0.0), sums)
-
-    def _count(self, chunk: Chunk, late: Indices) -> tuple[Indices, np.ndarray]:
-        """A chunk's slots, in the smallest type that holds them, and counts by replicate."""
-        known, replicates = len(self.register.slots), self.source.replicates
-        slots = self._slot_of_code.astype(np.min_scalar_type(known)).take(chunk.codes, mode="wrap")
-        slots[chunk.pending] = late
-        own = lambda replicate: slots[(replicate - chunk.first) % replicates :: replicates]
-        return slots, np.stack([np.bincount(own(r), minlength=known) for r in range(replicates)])
 
     def _landed(self, x: Stacked) -> Stacked:
         return in_batches(self.register.finder.without_traces, _exact(x), self.engine.payoffs.work)
@@ -132,6 +135,23 @@ def in_batches(metric: Metric, x: Stacked, work: int) -> PerLane:
     size = max(1, 2**22 // work)
     parts = [metric(x[..., at : at + size]) for at in range(0, x.shape[-1], size)]
     return np.concatenate(parts, -1)
+
+
+def _certified(chunk: Chunk, replicates: int) -> tuple[Indices, Int[np.ndarray, "replicates codes"]]:
+    """The distinct numbers of a chunk's strict equilibria, and how often each one came."""
+    if chunk.tally is not None and replicates == 1:
+        codes = np.flatnonzero(chunk.tally)
+        return codes, chunk.tally[None, codes]
+    starts = np.flatnonzero(chunk.codes != UNCERTIFIED)
+    codes, places = np.unique(chunk.codes[starts], return_inverse=True)
+    return codes, _by_replicate(chunk.first + starts, places, replicates, len(codes))
+
+
+def _by_replicate(
+    starts: Indices, values: Indices, replicates: int, width: int
+) -> Int[np.ndarray, "replicates width"]:
+    cells = starts % replicates * width + values
+    return np.bincount(cells, minlength=replicates * width).reshape(replicates, width)
 
 
 def _exact(x: Stacked) -> Stacked:

@@ -8,12 +8,11 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-import equinox as eqx
 import jax
 import numpy as np
 
 from .._arrays import Array, is_traced
-from .._limits.hardware import compiler_options
+from .._limits.hardware import compiled
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,26 +20,11 @@ T = TypeVar("T")
 
 def stage(function: Callable[P, T]) -> Callable[P, T]:
     """Compiles a function of arrays, unless it is called as part of a larger program."""
-
-    @functools.cache
-    def compiled() -> Any:
-        def run(arrays: Any, static: Any) -> T:
-            layout, others = static
-            leaves = (b if a is None else a for a, b in zip(arrays, others, strict=True))
-            return function(*layout.unflatten(leaves))  # pyright: ignore[reportCallIssue]
-
-        # A block makes dozens of calls, and `eqx.filter_jit` takes several times longer over each.
-        run.__name__ = function.__name__
-        return jax.jit(run, static_argnums=1, compiler_options=compiler_options())
+    alone = compiled(function)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> T:
-        leaves, layout = jax.tree.flatten(arguments)
-        if is_traced(leaves):
-            return function(*arguments)  # pyright: ignore[reportCallIssue]
-        arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
-        others = tuple(leaf if a is None else None for leaf, a in zip(leaves, arrays, strict=True))
-        return compiled()(arrays, (layout, others))
+        return (function if is_traced(arguments) else alone)(*arguments)  # pyright: ignore[reportCallIssue]
 
     return call  # pyright: ignore[reportReturnType]
 

@@ -135,7 +135,7 @@ def measure(model: Model, count: int, *, differentiate: bool) -> tuple[Tally, An
 
 
 def _plan(model: Model, count: int, differentiate: bool) -> Plan:
-    widest = pool_shape(model.payoffs.work, holds_profiles=True).lanes
+    widest = pool_shape(model.payoffs.work, holds_profiles=False).lanes
     if on_cpu():
         # Each halving drains the pool, and few of a block's starts are in it: a narrow one is best.
         lanes = min(widest, 128) if differentiate else widest

@@ -1,8 +1,10 @@
 """The fast path: follow each start only until a certificate proves its limit."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Bool, Int
 
 from .._arrays import Array, over_actions
@@ -10,7 +12,7 @@ from .._dynamics.chart import Field, Start
 from ..games._dense import profile_number
 from ..games._payoffs import AbstractCertificate, Stacked
 from .flow import Flow, Position
-from .pool import AbstractProcess
+from .pool import AbstractProcess, PoolShape, run_pool
 
 # The outcome of a start that this path cannot decide.
 UNCERTIFIED = -1
@@ -50,6 +52,24 @@ class Certify(AbstractProcess):
         proved, actions = certified(self.flow.field, self.certificate, z)
         number = profile_number(actions, self.flow.field.payoffs.shape)
         return jnp.where(valid & proved, number, otherwise).astype(jnp.int32)
+
+
+def tallied(
+    process: Certify, draw: Any, count: Int[Array, ""], shape: PoolShape
+) -> tuple[list[Int[Array, " piece"]], Int[Array, " profiles"]]:
+    """The outcomes of a pool in few bytes, and how often each profile is among them.
+
+    They come in equal pieces, so that a short run fetches only the first from the device.
+    """
+    codes = run_pool(process, draw, count, shape)
+    profiles = math.prod(process.flow.field.payoffs.shape)
+    # Neighbours count in different copies of the table, or they would wait for each other.
+    copies, jobs = max(min(shape.lanes // 64, 2**16 // profiles), 1), jnp.arange(len(codes))
+    cells = jnp.where((codes >= 0) & (jobs < count), codes * copies + jobs % copies, 2**30)
+    counts = jnp.zeros(profiles * copies, jnp.int32).at[cells].add(1, mode="drop")
+    pieces = math.gcd(len(codes), -(-len(codes) // 2**20))
+    codes = codes.astype(np.min_scalar_type(-profiles))
+    return jnp.split(codes, pieces), counts.reshape(profiles, copies).sum(1)
 
 
 def certified(

@@ -14,10 +14,11 @@ from .._arrays import on_device
 from .._dynamics.base import AbstractDynamics
 from .._starts.sources import AbstractSource, listed
 from ..games._game import Game
-from .certify import UNCERTIFIED
+from .certify import UNCERTIFIED, tallied
 from .classify import Classify, Ends
 from .flow import Flow
-from .hardware import compiled_pool, map_in_order, pool_shape, worker_count
+from .hardware import compiled, map_in_order, pool_shape, worker_count
+from .pool import run_pool
 from .setup import prepare_concrete
 
 # A chunk on the general path gets about a second of work, in steps times numbers per lane.
@@ -29,6 +30,7 @@ class Chunk(NamedTuple):
     codes: Int[np.ndarray, " size"]  # a strict equilibrium's number, or UNCERTIFIED
     pending: Int[np.ndarray, " lanes"]  # where the codes are UNCERTIFIED
     ends: Ends | None  # for those starts
+    tally: Int[np.ndarray, " profiles"] | None = None  # the count of each number, if it is known
 
 
 class Engine:
@@ -81,7 +83,7 @@ class Engine:
         parts = []
         for batch in np.split(indices, range(shape.capacity, len(indices), shape.capacity)):
             starts = listed(pick(batch), shape.capacity)
-            parts.append(_head(compiled_pool()(process, starts, len(batch), shape), len(batch)))
+            parts.append(_head(_outcomes(process, starts, np.int32(len(batch)), shape), len(batch)))
         return jax.tree.map(lambda *leaves: np.concatenate(leaves, -1), *parts)
 
     @functools.cached_property
@@ -94,19 +96,29 @@ class Engine:
 
     def _run(self, source: AbstractSource, job: tuple[int, int]) -> Chunk:
         first, size = job
-        codes = self._certify(source, first, size) if self._fast else np.full(size, UNCERTIFIED)
+        codes, tally = self._certify(source, first, size)
+        if tally.sum() == size:
+            return Chunk(first, codes, np.zeros(0, int), None, tally)
         pending = np.flatnonzero(codes == UNCERTIFIED)
-        ends = self.follow(source, first + pending) if len(pending) else None
-        return Chunk(first, codes, pending, ends)
+        return Chunk(first, codes, pending, self.follow(source, first + pending), tally)
 
-    def _certify(self, source: AbstractSource, first: int, size: int) -> Int[np.ndarray, " size"]:
+    def _certify(
+        self, source: AbstractSource, first: int, size: int
+    ) -> tuple[Int[np.ndarray, " size"], Int[np.ndarray, " profiles"]]:
+        if self._fast is None:
+            return np.full(size, UNCERTIFIED, np.int8), np.zeros(0, int)
         shape = pool_shape(self.payoffs.work, holds_profiles=not source.on_device)
-        parts = []
+        codes, tally = [], np.zeros(self.numbered_profiles, int)
         for at in range(first, first + size, shape.capacity):
             count = min(shape.capacity, first + size - at)
             starts = source.chunk(at, count, shape.capacity)
-            parts.append(_head(compiled_pool()(self._fast, starts, count, shape), count))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            pieces, counts = _tallied(self._fast, starts, np.int32(count), shape)
+            codes += jax.device_get(pieces[: -(-count // len(pieces[0]))])
+            tally += np.asarray(counts)
+        return np.concatenate(codes)[:size], tally
+
+
+_outcomes, _tallied = compiled(run_pool), compiled(tallied)
 
 
 def _head(outcomes: Any, count: int) -> Any:

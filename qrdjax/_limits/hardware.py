@@ -5,13 +5,14 @@ import concurrent.futures
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import equinox as eqx
 import jax
 
-from .pool import PoolShape, run_pool
+from .pool import PoolShape
 
+P = ParamSpec("P")
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -29,13 +30,22 @@ def pool_shape(work: int, *, holds_profiles: bool) -> PoolShape:
     if on_cpu():
         lanes = _power_of_two(2**13 // work, 16, 512)
         return PoolShape(lanes, 8 * lanes, (32 if holds_profiles else 512) * lanes)
-    lanes = _power_of_two(2**22 // work, 256, 2**18)
-    return PoolShape(lanes, 2 * lanes, (2 if holds_profiles else 32) * lanes)
+    if holds_profiles:
+        lanes = _power_of_two(2**22 // work, 256, 2**15)
+        return PoolShape(lanes, 2 * lanes, 4 * lanes)
+    # A run ends with its slowest start in an empty pool, so a long one wastes least.
+    lanes = _power_of_two(2**23 // work, 256, 2**18)
+    return PoolShape(lanes, 2 * lanes, min(256 * lanes, 2**24))
 
 
 def compiler_options(platform: str | None = None) -> dict[str, Any] | None:
-    """For a program of which each core runs its own copy."""
-    if (platform or jax.default_backend()) != "cpu":
+    """For a loop of small steps, of which each core runs its own copy."""
+    platform = platform or jax.default_backend()
+    if platform == "gpu":
+        # The whole loop as one graph, so that no step waits for the host to read its condition.
+        kinds = "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,WHILE,CONDITIONAL"
+        return {"xla_gpu_enable_command_buffer": kinds, "xla_gpu_graph_min_graph_size": 1}
+    if platform != "cpu":
         return None
     # Handing a small loop to another thread or to a library costs more than the loop, and a whole
     # step in one kernel is vectorised less well. XLA ignores the name of a pass that it lacks.
@@ -44,16 +54,28 @@ def compiler_options(platform: str | None = None) -> dict[str, Any] | None:
     return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": passes}
 
 
-@functools.cache
-def compiled_pool() -> Callable[..., Any]:
-    def run(arrays: Any, static: Any, count: Any, shape: PoolShape) -> Any:
-        process, draw = eqx.combine(arrays, static)
-        return run_pool(process, draw, count.astype("int32"), shape)
+def compiled(function: Callable[P, Result]) -> Callable[P, Result]:
+    """`function` under `jit` with those options. Whatever is not an array is static."""
 
-    jitted = jax.jit(run, static_argnums=(1, 3), compiler_options=compiler_options())
-    return lambda process, draw, count, shape: jitted(
-        *eqx.partition((process, draw), eqx.is_array), count, shape
-    )
+    @functools.cache
+    def jitted() -> Any:
+        def run(arrays: Any, static: Any) -> Result:
+            layout, others = static
+            leaves = (b if a is None else a for a, b in zip(arrays, others, strict=True))
+            return function(*layout.unflatten(leaves))  # pyright: ignore[reportCallIssue]
+
+        run.__name__ = function.__name__
+        return jax.jit(run, static_argnums=1, compiler_options=compiler_options())
+
+    # `eqx.filter_jit` takes no such options, and several times longer over each call.
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Result:
+        leaves, layout = jax.tree.flatten(arguments)
+        arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
+        others = tuple(leaf if a is None else None for leaf, a in zip(leaves, arrays, strict=True))
+        return jitted()(arrays, (layout, others))
+
+    return call  # pyright: ignore[reportReturnType]
 
 
 def worker_count() -> int:
