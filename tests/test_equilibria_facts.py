@@ -114,6 +114,19 @@ def test_stability_depends_on_populations_and_dynamics():
         eq.stability(PENNIES, 1.0, HALVES)
 
 
+def test_stability_follows_a_rule_whose_outside_variable_changes():
+    game, outside = qj.Game.one_population(HAWK_DOVE), {}
+    rule = qj.dynamics.Custom(lambda x, u: outside["sign"] * x * (u - x @ u))
+    for sign, verdict in ((1, "stable"), (-1, "unstable")):
+        outside["sign"] = sign
+        assert eq.stability(game, rule, [[0.5, 0.5]]).verdict == verdict
+
+
+def test_stability_refuses_a_rule_that_leaves_the_simplex():
+    with pytest.raises(ValueError, match="must conserve probability"):
+        eq.stability(PENNIES, qj.dynamics.Custom(lambda x, u: x * u), HALVES)
+
+
 @pytest.mark.parametrize("scale, shift", UNITS)
 def test_dominance(scale, shift):
     game = lambda A: qj.Game.symmetric(scale * np.array(A) + shift)

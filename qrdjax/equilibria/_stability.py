@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from .._arrays import is_traced, on_host
 from .._dynamics.base import AbstractDynamics
+from .._dynamics.custom import Custom
 from .._inputs import instance
 from ..games._game import Game
 from ..games._payoffs import Stacked
@@ -56,6 +57,9 @@ def checked_dynamics(dynamics: AbstractDynamics) -> AbstractDynamics:
 
 def stabilities(game: Game, dynamics: AbstractDynamics, given: Stacked) -> list[Stability]:
     dynamics, (payoffs, scale) = checked_dynamics(dynamics), game.incentives.normalised()
+    dynamics = dynamics.fitted(game.shape)
+    if isinstance(dynamics, Custom):  # making its chart refuses a field that leaves the simplex
+        dynamics.chart(payoffs, scale, keep_time=True)
     finder = RestFinder(payoffs, float(scale), dynamics)
     # Such a dynamic also rests on every face, but the point that is meant lies just inside.
     inside = dynamics.needs_full_support * _NEAR / 2 * (payoffs.mask[..., None] & (given == 0))
