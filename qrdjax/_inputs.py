@@ -75,6 +75,13 @@ def instance(value: Any, expected: type, name: str, example: str) -> None:
         raise ValueError(f"{name} must be made like {example}, not be a {type(value).__name__}")
 
 
+def check_finite_arrays(module: Any, name: str) -> None:
+    """For a module on the host. One made under `jit`, or by an optimiser, has not been checked."""
+    arrays = [leaf for leaf in jax.tree.leaves(module) if isinstance(leaf, np.ndarray)]
+    if not all(np.isfinite(leaf).all() for leaf in arrays):
+        raise ValueError(f"{name} holds a NaN or an infinity")
+
+
 def _describe(value: Any, array: Array) -> str:
     kind = "text" if array.dtype.kind in "US" else f"{array.dtype.name} values"
     return kind if array.ndim else type(value).__name__

@@ -122,6 +122,14 @@ def test_stability_follows_a_rule_whose_outside_variable_changes():
         assert eq.stability(game, rule, [[0.5, 0.5]]).verdict == verdict
 
 
+def test_bad_values_that_passed_through_jit_are_refused():
+    game = jax.jit(lambda prize: qj.Game.symmetric([[prize, 0], [3, 2]]))(np.nan)
+    with pytest.raises(ValueError, match="game holds a NaN"):
+        eq.pure_equilibria(game)
+    with pytest.raises(ValueError, match="dynamics holds a NaN"):
+        eq.stability(PENNIES, jax.jit(qj.QRD)(-1.0), HALVES)
+
+
 def test_stability_refuses_a_rule_that_leaves_the_simplex():
     with pytest.raises(ValueError, match="must conserve probability"):
         eq.stability(PENNIES, qj.dynamics.Custom(lambda x, u: x * u), HALVES)

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import diffrax
-import jax
 import numpy as np
 
 from .._arrays import is_traced, on_host
 from .._dynamics.base import AbstractDynamics
-from .._inputs import instance, positive, real_scalar, whole_number
+from .._inputs import check_finite_arrays, instance, positive, real_scalar, whole_number
 from .._limits.engine import Engine
 from .._limits.setup import DEFAULT_MAX_STEPS
 from .._limits.solvers import check_solver
@@ -145,9 +144,6 @@ def concrete(game: Game, dynamics: AbstractDynamics) -> tuple[Game, AbstractDyna
     if is_traced(game, dynamics):
         raise ValueError("basins builds a report on the host: call it outside jit, vmap and grad")
     game, dynamics = on_host((game, dynamics))
-    # A module that was built under jit, or updated by an optimiser, has not been checked.
-    for name, module in (("game", game), ("dynamics", dynamics)):
-        arrays = [leaf for leaf in jax.tree.leaves(module) if isinstance(leaf, np.ndarray)]
-        if not all(np.isfinite(leaf).all() for leaf in arrays):
-            raise ValueError(f"{name} holds a NaN or an infinity")
+    check_finite_arrays(game, "game")
+    check_finite_arrays(dynamics, "dynamics")
     return game, dynamics.fitted(game.shape)

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from .._arrays import is_traced, on_host
 from .._dynamics.base import AbstractDynamics
 from .._dynamics.custom import Custom
-from .._inputs import instance
+from .._inputs import check_finite_arrays, instance
 from ..games._game import Game
 from ..games._payoffs import Stacked
 from ..games._profiles import Profile, unstack
@@ -52,7 +52,9 @@ def checked_dynamics(dynamics: AbstractDynamics) -> AbstractDynamics:
     instance(dynamics, AbstractDynamics, "dynamics", "qj.QRD(1)")
     if is_traced(dynamics):
         raise ValueError("dynamics must be concrete: stability is judged outside jit and grad")
-    return on_host(dynamics)
+    dynamics = on_host(dynamics)
+    check_finite_arrays(dynamics, "dynamics")
+    return dynamics
 
 
 def stabilities(game: Game, dynamics: AbstractDynamics, given: Stacked) -> list[Stability]:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import is_traced, on_host
-from .._inputs import instance
+from .._inputs import check_finite_arrays, instance
 from ..games._game import Game
 from ..games._payoffs import MAX_DENSE_PAYOFFS
 
@@ -62,7 +62,9 @@ def concrete(game: Game) -> Game:
         raise ValueError(
             "game must be concrete: equilibria are found on the host, outside jit, vmap and grad"
         )
-    return on_host(game)
+    game = on_host(game)
+    check_finite_arrays(game, "game")
+    return game
 
 
 def has_table(game: Game, limit: int = MAX_DENSE_PAYOFFS) -> bool:
