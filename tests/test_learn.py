@@ -154,6 +154,7 @@ def test_the_report_keeps_users_text_on_its_line():
         (lambda: qj.learn(RPS, L.ReplicatorMap(), 50, START), "negative factor"),
         (lambda: qj.learn(qj.Game(RPS.payoffs * 1e60), L.MWU(1), 5, START), "range of float32"),
         (lambda: qj.learn(qj.Game(RPS.payoffs * 1e-50), L.FictitiousPlay()), "scale them up"),
+        (lambda: qj.learn_against([[0, 1e-50]], L.FictitiousPlay()), "scale them up"),
         (lambda: qj.learn_against([1, 2], L.MWU(1)), r"shape \(rounds, actions\)"),
         (lambda: qj.learn_against([[1, 2]], L.MWU(1), 2), "steps must be between 1 and 1"),
         (lambda: qj.learn_against(lambda t, x: x[:1], L.MWU(1), 2, [1, 0]), "must give shape"),

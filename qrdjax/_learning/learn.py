@@ -18,7 +18,7 @@ from .._learners.base import AbstractLearner, check_scale
 from .._learners.compound import checked_learner
 from .._starts.draws import key_of
 from ..games._game import Game
-from ..games._payoffs import Stacked, check_dense_size, exact_offset
+from ..games._payoffs import Stacked, check_dense_size, exact_offset, usable_scale
 from ..games._profiles import checked_profile, stack
 from .compiling import is_staged, run_compiled
 from .gaps import joint_shape
@@ -94,6 +94,7 @@ def learn_against(
         table = real_array(payoffs, "payoffs")
         if table.ndim != 2 or table.size == 0:
             raise ValueError(f"payoffs must have shape (rounds, actions), but has {table.shape}")
+        check_scale(usable_scale((table.max(1) - table.min(1)).max()))
         levels, actions, most = constant(exact_offset(table, 1)), table.shape[1:], len(table)
         source = _Sequence(table - levels, levels)
     steps = whole_number(most if steps is None else steps, "steps", 1, most)
