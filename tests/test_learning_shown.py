@@ -109,3 +109,10 @@ def test_the_slides(tmp_path):
     assert main(["reproduce", "slides", "--out", str(tmp_path)]) == 0
     pictures = [imread(path) for path in tmp_path.glob("slides-*.png")]
     assert len(pictures) == 6 and all(picture.std() > 0.01 for picture in pictures)
+
+
+def test_a_run_tells_apart_actions_whose_names_look_alike():
+    game = qj.Game.symmetric([[0, 2], [2, 0]], actions=[["left", "left"]] * 2)
+    shown = repr(qj.learn(game, L.MWU(0.1), 500, ([0.6, 0.4], [0.4, 0.6])))
+    rows = [line.split() for line in shown.splitlines() if line.startswith("Player")]
+    assert [row[2] for row in rows] == ["left#1", "left#2"]

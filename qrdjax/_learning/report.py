@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
-from .._text import counted, printable, shortened
+from .._text import counted, distinct, printable
 
 if TYPE_CHECKING:
     from .result import Run
@@ -28,9 +28,9 @@ def text(run: "Run") -> str:
         facts.append(f"means over {counted(int(np.prod(batch)), 'run')}")
     mean = lambda values: np.asarray(values).mean(tuple(range(len(batch))))
     players = [["", "last", "average", "regret"]]
-    for k, player in enumerate(names.players[:_MOST_PLAYERS]):
+    for k, player in enumerate(distinct(names.players)[:_MOST_PLAYERS]):
         plays = [_mixture(mean(own[k]), names.actions[k]) for own in (run.last, run.average)]
-        players.append([shortened(printable(player), 24), *plays, f"{mean(run.regret)[k]:z.5g}"])
+        players.append([player, *plays, f"{mean(run.regret)[k]:z.5g}"])
     if (hidden := len(names.players) - _MOST_PLAYERS) > 0:
         players.append([f"{hidden:,} more", "", "", ""])
     gaps = {
@@ -66,11 +66,11 @@ def _listed(value: Any) -> Any:
 def _mixture(x: np.ndarray, actions: tuple[str, ...]) -> str:
     heaviest = np.argsort(-x, kind="stable")[:_MOST_ACTIONS]
     shown = sorted(i for i in heaviest if x[i] >= 5e-4 or i == heaviest[0])
-    name = lambda i: shortened(printable(actions[i]), 16)
+    names = distinct(actions)
     if len(shown) == 1 and x[shown[0]] > 0.999:
-        return name(shown[0])
+        return names[shown[0]]
     more = " …" if np.sum(x >= 5e-4) > len(shown) else ""
-    return f"[{' '.join(f'{name(i)}:{x[i]:.3f}' for i in shown)}{more}]"
+    return f"[{' '.join(f'{names[i]}:{x[i]:.3f}' for i in shown)}{more}]"
 
 
 def _table(rows: list[list[str]]) -> str:

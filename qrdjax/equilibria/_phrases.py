@@ -4,11 +4,10 @@ import collections
 import math
 from collections.abc import Sequence
 
-from .._text import printable, shortened
+from .._text import distinct
 from ..games._game import Game
 from ..games._profiles import Profile
 
-_NAME_LENGTH = 32
 # With more players than this, a profile is told by how many play each action.
 _PLAYER_COLUMNS = 6
 _LISTED = 6
@@ -18,9 +17,9 @@ class Plays:
     """Describes the profiles of one game by the names of its actions."""
 
     def __init__(self, game: Game):
-        self.actions = [_distinct(names) for names in game.actions]
+        self.actions = [distinct(names) for names in game.actions]
         self.by_player = len(game.shape) <= _PLAYER_COLUMNS
-        self.columns = _distinct(game.players) if self.by_player else ["play (× players)"]
+        self.columns = distinct(game.players) if self.by_player else ["play (× players)"]
 
     def cells(self, profile: Profile) -> list[str]:
         """One short text for each of `columns`."""
@@ -75,10 +74,3 @@ def _mixture(vector: list[float], names: Sequence[str], most: int | None) -> str
     if len(shown) < len(played):
         parts.append(f"+{len(played) - len(shown)} more")
     return f"[{' '.join(parts)}]"
-
-
-def _distinct(names: Sequence[str]) -> list[str]:
-    """The names, fit to print. Those that would look alike get their position too."""
-    shown = [shortened(printable(name), _NAME_LENGTH) for name in names]
-    uses = collections.Counter(shown)
-    return [name if name and uses[name] == 1 else f"{name}#{i + 1}" for i, name in enumerate(shown)]
