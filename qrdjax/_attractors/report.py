@@ -1,7 +1,6 @@
 """Shows a result as text, HTML, a data frame or plain data."""
 
 import io
-import math
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..games._profiles import Profile
+from .._plain import for_json
 from .phrases import Plays
 from .sheet import Sheet, why_undefined
 
@@ -79,18 +78,18 @@ def frame(result: "Basins") -> "pandas.DataFrame":
 def plain(result: "Basins") -> dict[str, Any]:
     game, summary = result.game, {}
     for name in ("apoa", "expected_welfare", "welfare_gap"):
-        summary[name] = _finite(getattr(result, name))
-        summary[f"{name}_stderr"] = _finite(getattr(result, f"{name}_stderr"))
-        summary[f"{name}_interval"] = [_finite(end) for end in getattr(result, f"{name}_interval")]
+        summary[name] = getattr(result, name)
+        summary[f"{name}_stderr"] = getattr(result, f"{name}_stderr")
+        summary[f"{name}_interval"] = getattr(result, f"{name}_interval")
     if (average := result.no_limit_average) is not None:
         average = {
-            "profile": _lists(average.profile),
-            "welfare": _finite(average.welfare),
-            "window": [_finite(end) for end in average.window],
+            "profile": average.profile,
+            "welfare": average.welfare,
+            "window": average.window,
         }
-    return summary | {
+    summary |= {
         "apoa_undefined_because": why_undefined(result),
-        "optimum": _finite(result.optimum),
+        "optimum": result.optimum,
         "optimum_is_known": result.optimum_is_known,
         "costs": game.costs,
         "starts_used": int(result.count),
@@ -98,26 +97,19 @@ def plain(result: "Basins") -> dict[str, Any]:
         "no_limit": result.no_limit,
         "no_limit_average": average,
         "unresolved": result.unresolved,
-        "players": list(game.players),
-        "actions": [list(names) for names in game.actions],
+        "players": game.players,
+        "actions": game.actions,
         "attractors": [
             {
-                "profile": _lists(attractor.profile),
+                "profile": attractor.profile,
                 "share": attractor.share,
-                "stderr": _finite(attractor.stderr),
-                "interval": [_finite(end) for end in attractor.interval],
+                "stderr": attractor.stderr,
+                "interval": attractor.interval,
                 "count": attractor.count,
-                "welfare": _finite(attractor.welfare),
+                "welfare": attractor.welfare,
                 "kind": attractor.kind,
             }
             for attractor in result.attractors
         ],
     }
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
-def _lists(profile: Profile) -> list[list[float]]:
-    return [vector.tolist() for vector in profile]
+    return for_json(summary)

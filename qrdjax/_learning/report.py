@@ -3,9 +3,9 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import numpy as np
 
+from .._plain import for_json
 from .._text import counted, distinct, printable
 
 if TYPE_CHECKING:
@@ -48,19 +48,11 @@ def text(run: "Run") -> str:
 def plain(run: "Run") -> dict[str, Any]:
     found: Any = _fields(run) | {"history": run.history and _fields(run.history)}
     del found["names"]
-    found |= run.names._asdict()
-    found = jax.tree.map(lambda leaf: leaf.tolist() if hasattr(leaf, "tolist") else leaf, found)
-    return _listed(found)
+    return for_json(found | run.names._asdict())
 
 
 def _fields(module: Any) -> dict[str, Any]:
     return {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
-
-
-def _listed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _listed(own) for key, own in value.items()}
-    return [_listed(own) for own in value] if isinstance(value, tuple) else value
 
 
 def _mixture(x: np.ndarray, actions: tuple[str, ...]) -> str:

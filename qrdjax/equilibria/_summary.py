@@ -1,13 +1,13 @@
 """Gathers every static fact about a game."""
 
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
 
 from .._dynamics.base import AbstractDynamics
 from .._dynamics.qrd import QRD
+from .._plain import for_json
 from ..games._game import Game
 from ..games._profiles import stack
 from . import _wording
@@ -65,7 +65,7 @@ class Summary:
         del facts["stability"]
         for name in ("complete", "left_out", "degenerate", "components"):
             facts[name] = getattr(found, name)
-        return _plain(about | facts)
+        return for_json(about | facts)
 
 
 def summary(game: Game, dynamics: AbstractDynamics | None = None) -> Summary:
@@ -114,13 +114,3 @@ def _verdicts(game: Game, dynamics: AbstractDynamics, found: Equilibria) -> dict
         return {}
     results = stabilities(game, dynamics, stack(tuple(part[judged] for part in found.profiles)))
     return {int(index): result.verdict for index, result in zip(judged, results, strict=True)}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.ndarray):
-        return value.tolist()
-    return None if isinstance(value, float) and not math.isfinite(value) else value
