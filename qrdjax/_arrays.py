@@ -62,10 +62,24 @@ def contract(table: Array, weights: Array, axis: int) -> Array:
     """Sums one axis of `table` against the first of `weights`, whose other axes come last."""
     if namespace(table, weights) is np:
         return np.tensordot(table, weights, (axis, 0))
+    return _contract_first(jnp.moveaxis(table, axis, 0), weights)
+
+
+@jax.custom_jvp
+def _contract_first(table: Array, weights: Array) -> Array:
+    return _written_out(_sum_of_products, _dot, len(table) <= 20, table, weights)
+
+
+def _dot(table: Array, weights: Array) -> Array:
     # Accelerators round float32 products to 10 bits or fewer unless told not to.
-    plainly = lambda table, weights: jnp.tensordot(table, weights, (0, 0), precision="highest")
-    table = jnp.moveaxis(table, axis, 0)
-    return _written_out(_sum_of_products, plainly, len(table) <= 20, table, weights)
+    return jnp.tensordot(table, weights, (0, 0), precision="highest")
+
+
+# Reversed, a sum that is written out becomes a kernel for each term.
+_contract_first.defjvps(
+    lambda change, _, table, weights: _dot(change, weights),
+    lambda change, _, table, weights: _dot(table, change),
+)
 
 
 def across_lanes(values: Array, like: Array) -> Array:
@@ -83,6 +97,12 @@ def over_actions(combine: Any, values: Array) -> Array:
     rows = values.reshape((-1,) + values.shape[2:])
     plainly = lambda rows: combine.reduce(rows, 0)
     return _written_out(functools.partial(_row_by_row, combine), plainly, len(rows) <= 64, rows)
+
+
+def distance(x: Array, y: Array) -> Array:
+    """The largest difference between two stacked arrays, in each lane."""
+    apart = abs(x - y)
+    return apart.max((0, 1)) if namespace(apart) is np else over_actions(jnp.maximum, apart)
 
 
 def action_sum(values: Array) -> Array:

@@ -72,7 +72,7 @@ def whole_number(value: Any, name: str, least: int, most: int) -> int:
 
 def instance(value: Any, expected: type, name: str, example: str) -> None:
     if not isinstance(value, expected):
-        raise ValueError(f"{name} must be made like {example}, not be a {type(value).__name__}")
+        raise ValueError(f"{name} must be made like {example}, but got {type(value).__name__}")
 
 
 def check_finite_arrays(module: Any, name: str) -> None:

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from .._arrays import float_dtype, on_device
+from .._arrays import distance, float_dtype, on_device
 from .._dynamics.chart import Field
 from .._inputs import real_scalar, require
 from .._limits.approach import Approach, Arrival, with_targets
 from .._limits.flow import Flow
 from .._limits.hardware import map_in_order
-from ..equilibria._faces import distance
 from ..games._payoffs import Stacked
 from .census import Census, Indices
 from .register import NO_LIMIT

@@ -137,7 +137,9 @@ def in_batches(metric: Metric, x: Stacked, work: int) -> PerLane:
     return np.concatenate(parts, -1)
 
 
-def _certified(chunk: Chunk, replicates: int) -> tuple[Indices, Int[np.ndarray, "replicates codes"]]:
+def _certified(
+    chunk: Chunk, replicates: int
+) -> tuple[Indices, Int[np.ndarray, "replicates codes"]]:
     """The distinct numbers of a chunk's strict equilibria, and how often each one came."""
     if chunk.tally is not None and replicates == 1:
         codes = np.flatnonzero(chunk.tally)

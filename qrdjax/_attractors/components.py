@@ -5,7 +5,7 @@ import scipy.sparse
 import scipy.sparse.csgraph
 from jaxtyping import Bool, Int
 
-from ..equilibria._faces import distance
+from .._arrays import distance
 from ..equilibria._nash import nash_equilibria
 from ..equilibria._rest_points import RestFinder
 from ..games._game import Game

@@ -10,8 +10,8 @@ import scipy.spatial
 from jaxtyping import Int
 
 from .. import _measures
+from .._arrays import distance
 from .._measures import Estimate, Sample, powers
-from ..equilibria._faces import distance
 from ..games._profiles import Profile
 from .arrival import limits_of
 from .census import Census, Indices, in_batches

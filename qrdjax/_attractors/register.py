@@ -7,10 +7,10 @@ import enum
 import numpy as np
 from jaxtyping import Int
 
+from .._arrays import distance
 from .._classes.convergence import must_converge
 from .._learners.base import AbstractLearner
 from .._limits.classify import Ends, Verdict
-from ..equilibria._faces import distance
 from ..equilibria._rest_points import Kind, RestFinder, RestPoints
 from ..games._payoffs import Stacked
 from ..games._profiles import one_hot

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from .. import _measures
+from .._arrays import distance
 from .._dynamics.base import AbstractDynamics
 from .._inputs import real_array
 from .._measures import Estimate, Sample
-from ..equilibria._faces import distance
 from ..games._game import Game, check_given_optimum
 from ..games._payoffs import Stacked
 from ..games._profiles import Profile, checked_profile, stack, unstack

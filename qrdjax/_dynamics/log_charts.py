@@ -102,5 +102,7 @@ class LogChart(AbstractLogChart):
         log_rate = jnp.where(present, log_rate, ABSENT)
         if self.keep_time:
             return heaviest, log_rate, jnp.zeros(z.shape[2:], z.dtype)
-        total = jax.nn.logsumexp(jnp.where(heaviest, ABSENT, log_rate), (0, 1))
+        lighter = jnp.where(heaviest, ABSENT, log_rate)
+        fastest = jax.lax.stop_gradient(over_actions(jnp.maximum, lighter))
+        total = fastest + jnp.log(over_actions(jnp.add, jnp.exp(lighter - fastest)))
         return heaviest, log_rate, jnp.where(total > ABSENT / 2, -total, 0)  # 0 at a pure profile

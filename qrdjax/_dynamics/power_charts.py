@@ -6,13 +6,14 @@ it, and the reset lifts dead actions back to the floor so that they carry no deb
 """
 
 import abc
+import math
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Bool, Float
 
-from .._arrays import Array, across_lanes, action_max, action_sum, over_actions
+from .._arrays import Array, across_lanes, action_max, action_sum, namespace, over_actions
 from ..games._payoffs import Outlook, PerLane, Stacked
 from .best_reply import Choice, at_choice, regret, remaining_ratio
 from .chart import ABSENT, AbstractChart, Start
@@ -144,29 +145,41 @@ class PowerChart(AbstractThresholdChart):
 
     p: Float[Array, " _players"]
     mask: Bool[Array, "players actions"] | None
+    # XLA would move each use of these out of the loop by itself, and then not see that the dear
+    # formulas which follow are alike.
+    exponent: Float[Array, " _players"]
+    dead_score: Float[Array, " _players"]
+    even_score: Float[Array, " _players"]
+
+    def __init__(self, p: Array, mask: Array | None, actions: int):
+        self.p, self.mask, self.exponent, self.dead_score = p, mask, 1 / p, -1 / p
+        self.even_score = namespace(p).expm1(-p * math.log(actions)) / p
 
     def enter(self, start: Start) -> Stacked:
-        return self._score(jnp.maximum(start.log_x, ABSENT))
+        p = across_lanes(self.p, start.log_x)
+        return jnp.expm1(p * jnp.maximum(start.log_x, ABSENT)) / p
 
     def floor(self, z: Stacked) -> Array:
-        return -1 / across_lanes(self.p, z)
+        return across_lanes(self.dead_score, z)
 
     def top_range(self, z: Stacked) -> tuple[Array, Array]:
-        return self._score(jnp.full((1,) * z.ndim, -jnp.log(z.shape[1]), z.dtype)), 0.0
+        return across_lanes(self.even_score, z), 0.0
 
     def masses(self, z: Stacked) -> tuple[Stacked, Stacked]:
         p = across_lanes(self.p, z)
         dead = p * z <= jnp.finfo(z.dtype).eps - 1
-        power = jnp.where(dead, 0, p * z)
-        x = jnp.where(dead, 0, jnp.exp(jnp.log1p(power) / p))
-        return x, x / (1 + power)
+        base = jnp.where(dead, 1, 1 + p * z)
+        # log1p(p·z), which XLA computes ten times slower, as a logarithm plus what rounding took.
+        lost = jax.lax.stop_gradient(jnp.where(dead, 0, p * z - (base - 1)) / base)
+        x = jnp.where(dead, 0, jnp.exp((jnp.log(base) + lost) * across_lanes(self.exponent, z)))
+        return x, x / base
 
     def threshold_step(self, z: Stacked) -> Array:
         # Newton's method on (Σx)^p, which is linear in τ when the live scores are equal.
         p = across_lanes(self.p, z)
         x, weight = self.masses(z)
         total = action_sum(x)
-        return -total * jnp.expm1(-p * jnp.log(total)) / (p * action_sum(weight))
+        return -total * jnp.expm1(p * -jnp.log(total)) / (p * action_sum(weight))
 
     def error_scale(self, z0: Stacked, z1: Stacked) -> Array:
         # As in the other charts: x_top at q = 0, and 1 + |log(x / x_top)| as q nears 1.
@@ -181,10 +194,6 @@ class PowerChart(AbstractThresholdChart):
             return jnp.minimum(bound, remaining_ratio(chosen, x))
 
         return Outlook(False, ratio_bound)
-
-    def _score(self, log_x: Array) -> Array:
-        p = across_lanes(self.p, log_x)
-        return jnp.expm1(p * log_x) / p
 
 
 def _centred(values: Stacked, weight: Stacked) -> Stacked:

@@ -6,11 +6,12 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from .._arrays import Array, across_lanes, constant, is_traced, namespace
-from .._inputs import non_negative, positive, real_array
+from .._inputs import non_negative, positive
 from ..games._payoffs import AbstractPayoffs, Scalar, Stacked
 from .base import AbstractDynamics
 from .chart import AbstractChart
 from .log_charts import LogChart, ScoreChart
+from .parameters import one_or_per_player, shown
 from .player_charts import PacedChart, SplitChart
 from .power_charts import PowerChart, ProjectionChart
 
@@ -32,9 +33,9 @@ class QRD(AbstractDynamics):
     rates: Float[Array, "*players"] | None
 
     def __init__(self, q: Any, rates: Any = None):
-        self.q = non_negative(_one_or_per_player(q, "q"), "q")
+        self.q = non_negative(one_or_per_player(q, "q"), "q")
         self.rates = (
-            rates if rates is None else positive(_one_or_per_player(rates, "rates"), "rates")
+            rates if rates is None else positive(one_or_per_player(rates, "rates"), "rates")
         )
 
     def motion(self, x: Stacked, u: Stacked, mask: Bool[Array, "players actions ..."]) -> Stacked:
@@ -58,16 +59,16 @@ class QRD(AbstractDynamics):
         self, payoffs: AbstractPayoffs, scale: Scalar, *, keep_time: bool
     ) -> tuple[AbstractChart, Scalar]:
         self._check_players(len(payoffs.shape))
-        mask = None if payoffs.mask.all() else payoffs.mask
-        chart = _chart_for(self.q.reshape(-1), mask, keep_time)
+        chart = _chart_for(self.q.reshape(-1), payoffs.mask, keep_time)
         if self.rates is None:
             return chart, scale
         fastest = constant(self.rates.max())
         return PacedChart(chart, self.rates.reshape(-1) / fastest), scale * fastest
 
     def describe(self) -> str:
-        show = lambda values: ", ".join(f"{value:g}" for value in np.ravel(values))
-        return f"q = {show(self.q)}" + ("" if self.rates is None else f"; rates {show(self.rates)}")
+        return f"q = {shown(self.q)}" + (
+            "" if self.rates is None else f"; rates {shown(self.rates)}"
+        )
 
     def _check_players(self, players: int) -> None:
         for name, values in (("q", self.q), ("rates", self.rates)):
@@ -77,7 +78,8 @@ class QRD(AbstractDynamics):
                 )
 
 
-def _chart_for(q: Array, mask: Array | None, keep_time: bool) -> AbstractChart:
+def _chart_for(q: Array, real: Array, keep_time: bool) -> AbstractChart:
+    mask, actions = None if real.all() else real, real.shape[1]
     if not is_traced(q):
         q = np.asarray(q)
         if (q == 0).all():
@@ -85,12 +87,12 @@ def _chart_for(q: Array, mask: Array | None, keep_time: bool) -> AbstractChart:
         if (q == 1).all():
             return ScoreChart()
         if (q < 1).all():
-            return PowerChart(1 - q, mask)
+            return PowerChart(1 - q, mask, actions)
         if (q >= 1).all():
             return LogChart(q, keep_time)
     xp, below = namespace(q), q < 1
     # Each side gets a harmless q where it is unused; adding 0·q lets a NaN through.
-    power = PowerChart(xp.where(below, 1 - q, 0.5), mask)
+    power = PowerChart(xp.where(below, 1 - q, 0.5), mask, actions)
     return SplitChart(below, power, LogChart(xp.where(below, 1.0, q) + 0 * q, keep_time=True))
 
 
@@ -104,10 +106,3 @@ def _returning(u: Stacked, live: Array, mask: Array) -> Bool[Array, "players act
     added = across_lanes(np.arange(1, u.shape[1] + 1)[None], u)
     means = (total + best_first.cumsum(1)) / (count + added)
     return dead & (u >= xp.maximum(total / count, means.max(1, keepdims=True)))
-
-
-def _one_or_per_player(value: Any, name: str) -> Array:
-    array = real_array(value, name)
-    if array.ndim > 1 or array.size == 0:
-        raise ValueError(f"{name} must be a number, or one per player, but has shape {array.shape}")
-    return array

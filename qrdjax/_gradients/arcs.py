@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int
 
-from .._arrays import Array
+from .._arrays import Array, distance
 from .._dynamics.chart import Start
 from .._limits.flow import Lanes, select
 from .._limits.pool import PoolShape
@@ -150,4 +150,4 @@ def mostly_certified(limits: Limits, wanted: Flags) -> Bool[Array, ""]:
 
 
 def _differ(a: _End, b: _End) -> Flags:
-    return abs(a.x - b.x).max((0, 1)) > SAME_LIMIT
+    return distance(a.x, b.x) > SAME_LIMIT

@@ -14,14 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._arrays import Array
+from .._arrays import Array, distance, over_actions
 from .._dynamics.chart import Field
 from .._limits.classify import CALM_UNREST
 from .._limits.flow import Flow, Lanes, Position, select
+from .._limits.pool import queue_of
 from .._limits.setup import Setup
 from ..games._payoffs import Stacked
 from .arcs import CROSSINGS_PER_BOUNDARY, Crossings, start_from
-from .labels import Flags, queue_of
+from .labels import Flags
 from .model import Starts
 from .stages import stage
 
@@ -130,7 +131,7 @@ def _follow(flow: Flow, position: Position, tape: _Tape) -> tuple[_Parting, _Tap
         )
         x = field.chart.profile(attempt.z)
         difference = jnp.subtract(*halves(x))
-        now = _Parting(steps + 1, halves(moved.z)[0], difference, abs(difference).max((0, 1)))
+        now = _Parting(steps + 1, halves(moved.z)[0], difference, distance(*halves(x)))
         parting = select(kept & (now.distance > parting.distance), now, parting)
         # Within the solver's error of the boundary, a pair may pass the saddle on one side.
         unrest = halves(field.chart.unrest(attempt.z, x, field.payoffs.vectors(x)))[0]
@@ -193,4 +194,4 @@ def _advance(tableau: diffrax.ButcherTableau, field: Field, z: Stacked, dt: Lane
 
 
 def _norm(values: Stacked) -> Lanes:
-    return jnp.sqrt((values**2).sum((0, 1)))
+    return jnp.sqrt(over_actions(jnp.add, values**2))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Bool, Int
 
-from .._arrays import Array
+from .._arrays import Array, distance
 from ..equilibria._regret import shortfalls
 from ..games._payoffs import Stacked
 from .boundary import add
@@ -52,7 +52,7 @@ def _with_motion(model: Model, x: Stacked, doubtful: Flags, total: Any) -> tuple
         left, total, irregular, failures = carry
         lane = left.argmax()
         point = x[..., lane]
-        alike = left & (abs(x - point[..., None]).max((0, 1)) < SAME_LIMIT / 5)
+        alike = left & (distance(x, point[..., None]) < SAME_LIMIT / 5)
         alike = alike.at[lane].set(True)
         gradient, regular = moving_limit(model, point)
         count = alike.sum(dtype=jnp.int32)

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 from .._arrays import Array, float_dtype
 from .._dynamics.chart import Start
 from .._limits.classify import Verdict
-from .._limits.pool import AbstractProcess, PoolShape, run_pool
+from .._limits.pool import AbstractProcess, PoolShape, queue_of, run_pool
 from .._limits.setup import Setup
 from ..games._payoffs import AbstractWelfare, PerLane, Scalar, Stacked
 from ..games._profiles import one_hot
@@ -82,11 +82,3 @@ def _outcomes(process: AbstractProcess, starts_at: StartsAt, lanes: Flags, shape
     draw = lambda first, size: starts_at(jax.lax.dynamic_slice_in_dim(queue, first, size))
     found = run_pool(process, draw, count, shape)
     return jax.tree.map(lambda leaf: leaf.take(rank, -1, mode="clip"), found)
-
-
-def queue_of(flags: Flags) -> tuple[Int[Array, " lanes"], Int[Array, " lanes"], Int[Array, ""]]:
-    """The flagged lanes padded with zeros, each lane's place among them, and their number."""
-    rank = jnp.cumsum(flags, dtype=jnp.int32) - 1
-    lanes = jnp.arange(len(flags), dtype=jnp.int32)
-    queue = jnp.zeros_like(lanes).at[jnp.where(flags, rank, len(flags))].set(lanes, mode="drop")
-    return queue, rank, rank[-1] + 1

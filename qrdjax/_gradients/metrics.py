@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from .._arrays import Array, across_lanes, constant, float_dtype
+from .._arrays import Array, across_lanes, constant, distance, float_dtype
 from ..games._dense import Dense, WelfareTable
 from ..games._game import Game
 from ..games._payoffs import AbstractWelfare, PerLane, Scalar, Stacked, exact_offset
@@ -44,7 +44,7 @@ class Hit(AbstractMetric):
     profile: Stacked
 
     def __call__(self, x: Stacked) -> PerLane:
-        apart = abs(x - across_lanes(self.profile, x)).max((0, 1))
+        apart = distance(x, across_lanes(self.profile, x))
         return (apart < SAME_LIMIT).astype(x.dtype)
 
 

@@ -14,7 +14,7 @@ from .._dynamics.chart import AbstractChart, Field, Start
 from .._dynamics.log_charts import LogChart
 from .._dynamics.player_charts import SplitChart
 from .._dynamics.qrd import QRD
-from .._inputs import instance, positive, real_scalar, whole_number
+from .._inputs import check_finite_arrays, instance, positive, real_scalar, whole_number
 from .._limits.flow import Flow
 from .._limits.setup import Setup, prepare
 from .._starts.choice import DEFAULT_STARTS
@@ -76,11 +76,8 @@ def checked(game: Game, dynamics: AbstractDynamics) -> tuple[Game, AbstractDynam
     game, dynamics = jax.tree.map(
         lambda leaf: leaf if is_traced(leaf) else on_host(leaf), (game, dynamics)
     )
-    # A module that was built under jit, or updated by an optimiser, has not been checked.
-    for name, module in (("game", game), ("dynamics", dynamics)):
-        arrays = [leaf for leaf in jax.tree.leaves(module) if isinstance(leaf, np.ndarray)]
-        if not all(np.isfinite(leaf).all() for leaf in arrays):
-            raise ValueError(f"{name} holds a NaN or an infinity")
+    check_finite_arrays(game, "game")
+    check_finite_arrays(dynamics, "dynamics")
     if type(dynamics) is QRD:
         dynamics = QRD(_away_from_one(dynamics.q), dynamics.rates)
     return game, dynamics

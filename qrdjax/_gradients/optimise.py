@@ -261,7 +261,7 @@ def _checked_optimiser(optimiser: Any, widths: Any, steps: int) -> Any:
         optimiser = optax.chain(adam, fit)
     if not isinstance(optimiser, optax.GradientTransformation):
         raise ValueError(
-            f"optimiser must be made like optax.adam(0.1), not be a {type(optimiser).__name__}"
+            f"optimiser must be made like optax.adam(0.1), but got {type(optimiser).__name__}"
         )
     return optax.with_extra_args_support(optimiser)
 

@@ -139,7 +139,7 @@ def _plan(model: Model, count: int, differentiate: bool) -> Plan:
     if on_cpu():
         # Each halving drains the pool, and few of a block's starts are in it: a narrow one is best.
         lanes = min(widest, 128) if differentiate else widest
-        return Plan(PoolShape(lanes, 4 * lanes, 64 * lanes), min(lanes, 64), differentiate)
+        return Plan(PoolShape(lanes, 4 * lanes, 64 * lanes), lanes, differentiate)
     lanes = min(widest, max(1024, 2 ** (count - 1).bit_length()))
     pairs = max(32, min(lanes // 4, _TAPE_NUMBERS // (MAX_STEPS * model.payoffs.mask.size)))
     return Plan(PoolShape(lanes, lanes, lanes * min(4, -(-count // lanes))), pairs, differentiate)

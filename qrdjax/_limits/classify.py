@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Bool, Int
 
-from .._arrays import Array
+from .._arrays import Array, distance
 from .._dynamics.chart import Start
 from ..games._payoffs import AbstractCertificate, AbstractWelfare, Stacked
 from ..games._profiles import one_hot
@@ -86,14 +86,14 @@ class Classify(AbstractProcess):
         x = field.chart.profile(attempt.z)
         # Without an error bound relative to the motion, steps chatter around a mixed attractor
         # and damp closed cycles until they look converged.
-        error = _distance(x, field.chart.profile(attempt.z - attempt.estimate))
-        error = error / (1e-3 * _distance(x, state.x) + 3e-7)
+        error = distance(x, field.chart.profile(attempt.z - attempt.estimate))
+        error = error / (1e-3 * distance(x, state.x) + 3e-7)
         attempt = attempt._replace(error=jnp.fmax(attempt.error, error))
         kept, position = self.flow.conclude(state.position, attempt, running)
 
         dt = state.position.dt
         unrest = field.chart.unrest(attempt.z, x, field.payoffs.vectors(x))
-        is_calm = (unrest < CALM_UNREST) & (_distance(x, state.calm.anchor) < CALM_DISTANCE)
+        is_calm = (unrest < CALM_UNREST) & (distance(x, state.calm.anchor) < CALM_DISTANCE)
         calm = select(
             is_calm,
             _Calm(state.calm.anchor, state.calm.steps + 1, state.calm.time + dt),
@@ -146,7 +146,3 @@ class Classify(AbstractProcess):
         proved, actions = certified(self.flow.field, self.certificate, z)
         limit = one_hot(actions, x.shape[1]).astype(x.dtype)
         return select(valid & proved, (limit, jnp.int32(Verdict.CERTIFIED)), (x, verdict))
-
-
-def _distance(x: Stacked, y: Stacked) -> Lanes:
-    return abs(x - y).max((0, 1))

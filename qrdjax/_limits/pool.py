@@ -68,7 +68,7 @@ def run_pool(
         write = lambda all_, new: jax.lax.dynamic_update_slice_in_dim(all_, new, first, -1)
         pool = pool._replace(outcomes=jax.tree.map(write, pool.outcomes, process.outcome(fresh)))
         waiting = process.running(fresh) & (first + jnp.arange(tile) < count)
-        queue, queued = _positions(waiting)
+        queue, _, queued = queue_of(waiting)
         is_last = first + tile >= count
 
         def unfinished(carry: tuple[_Pool, Array]) -> Array:
@@ -112,13 +112,19 @@ def take(values: Array, lanes: Int[Array, " lanes"]) -> Array:
     return values.at[..., lanes].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def queue_of(
+    flags: Bool[Array, " size"],
+) -> tuple[Int[Array, " size"], Int[Array, " size"], Int[Array, ""]]:
+    """The flagged indices padded with zeros, each one's place among them, and their number.
+
+    It is quicker than `nonzero`.
+    """
+    indices, ranks = jnp.arange(len(flags), dtype=jnp.int32), _ranks(flags)
+    slots = jnp.where(flags, ranks, len(flags))
+    queue = jnp.zeros_like(indices).at[slots].set(indices, mode="drop")
+    return queue, ranks, flags.sum(dtype=jnp.int32)
+
+
 def _ranks(flags: Bool[Array, " size"]) -> Int[Array, " size"]:
     """How many flags are set before each one."""
     return jnp.cumsum(flags, dtype=jnp.int32) - flags.astype(jnp.int32)
-
-
-def _positions(flags: Bool[Array, " size"]) -> tuple[Int[Array, " size"], Int[Array, ""]]:
-    """The indices of the set flags, padded with zeros, and their number. Quicker than `nonzero`."""
-    indices = jnp.arange(len(flags), dtype=jnp.int32)
-    slots = jnp.where(flags, _ranks(flags), len(flags))
-    return jnp.zeros_like(indices).at[slots].set(indices, mode="drop"), flags.sum(dtype=jnp.int32)

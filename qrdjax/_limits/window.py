@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Bool
 
-from .._arrays import Array
+from .._arrays import Array, distance
 from ..games._payoffs import Stacked
 from .flow import Lanes
 
@@ -50,7 +50,7 @@ class Window(NamedTuple):
             high_z=jnp.maximum(self.high_z, z),
             low_x=jnp.minimum(self.low_x, x1),
             high_x=jnp.maximum(self.high_x, x1),
-            path=self.path + abs(x1 - x0).max((0, 1)),
+            path=self.path + distance(x1, x0),
             length=self.length + elapsed,
             mean_x=self.mean_x + weight * ((x0 + x1) / 2 - self.mean_x),
             mean_observed=self.mean_observed + weight * (observed - self.mean_observed),

@@ -70,7 +70,3 @@ def project(z: Stacked, allowed: Support) -> Stacked:
     sums = -np.sort(-z, axis=1).cumsum(1)
     threshold = ((sums - 1) / np.arange(1, z.shape[1] + 1)[:, None]).max(1, keepdims=True)
     return np.maximum(z - threshold, 0)
-
-
-def distance(x: Stacked, y: Stacked) -> Float[np.ndarray, "*lanes"]:
-    return abs(x - y).max((0, 1))

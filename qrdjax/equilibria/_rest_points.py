@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from .._arrays import distance
 from .._dynamics.base import AbstractDynamics
 from .._learners.base import AbstractLearner
 from ..games._payoffs import AbstractPayoffs, Stacked
-from ._faces import Faces, Support, distance, faces_of, project
+from ._faces import Faces, Support, faces_of, project
 
 Kind = Literal["strict", "weak", "mixed", "continuum", "unstable", "non_nash", "quantal"]
 Flags = Bool[np.ndarray, " lanes"]

@@ -6,14 +6,13 @@ from typing import Any, Literal
 import numpy as np
 from jaxtyping import Float
 
-from .._arrays import is_traced, on_host
+from .._arrays import distance, is_traced, on_host
 from .._dynamics.base import AbstractDynamics
 from .._dynamics.custom import Custom
 from .._inputs import check_finite_arrays, instance
 from ..games._game import Game
 from ..games._payoffs import Stacked
 from ..games._profiles import Profile, unstack
-from ._faces import distance
 from ._regularity import one_profile, qualities
 from ._rest_points import RestFinder
 from ._tables import concrete

@@ -40,7 +40,7 @@ def one_hot(actions: Int[Array, "players *lanes"], width: int) -> Array:
 def per_player(value: Any, shape: tuple[int, ...], name: str) -> Profile:
     """Checks that `value` has one array per player, with one entry per action on its last axis."""
     if isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
-        raise ValueError(f"{name} must have one array per player, not be a {type(value).__name__}")
+        raise ValueError(f"{name} must have one array per player, but got {type(value).__name__}")
     if len(value) != len(shape):
         raise ValueError(
             f"{name} must have one array per player, {len(shape)} in all, but has {len(value)}"
