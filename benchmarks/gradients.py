@@ -1,10 +1,9 @@
 """Gradients beside central differences, and search beside chance: `python -m benchmarks.gradients`.
 
-`--horizons` prints the bias and noise of `smooth_apoa` instead.
+`--horizons` prints the bias and noise of `smooth_apoa` instead. Times are those of `clock`.
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,17 +13,13 @@ import numpy as np
 import qrdjax as qj
 
 from . import machine
+from .machine import clock, timed
 from .memory import peak_megabytes
 
 PAYOFFS = 1 + np.random.default_rng(0).random((10, 10))
 RISKY = qj.games.risky_diagonal([1, 2, 3, 4, 5], 4)
 EFFICIENT = (np.eye(5)[4],) * 2
 TARGET, BUDGET = 0.9, 8.0
-
-
-def timed(function: Callable[[], Any]) -> tuple[Any, float]:
-    began = time.process_time()
-    return jax.block_until_ready(function()), time.process_time() - began
 
 
 def common_interest(payoffs: Any) -> tuple[qj.Game, qj.QRD]:
@@ -58,12 +53,12 @@ def against_differences(starts: int) -> None:
     table(
         f"100 partial derivatives of a 10×10 game at q = 1, {starts:,} starts",
         {
-            "`jax.grad(qj.apoa)`, first call": f"{first:.1f} CPU s",
-            "Later calls": f"{seconds:.2f} CPU s",
-            "With 5 times the starts": f"{longer:.2f} CPU s",
+            "`jax.grad(qj.apoa)`, first call": f"{first:.1f} s",
+            "Later calls": f"{seconds:.2f} s",
+            "With 5 times the starts": f"{longer:.2f} s",
             "Peak memory before that run, and after": memory,
             "Standard error, over the gradient's norm": f"{relative:.1%}",
-            "One run of `qj.basins`": f"{per_run:.2f} CPU s",
+            "One run of `qj.basins`": f"{per_run:.2f} s",
         },
     )
 
@@ -122,14 +117,14 @@ def against_chance(steps: int, starts: int) -> None:
     search = lambda: gradient_search(steps=steps, starts=starts, final_starts=20_000)
     _, first = timed(search)
     found, seconds = timed(search)
-    tries, end = [0], time.process_time() + seconds
-    rival = random_search(lambda count: tries.append(count) or time.process_time() < end, starts)
+    tries, end = [0], clock() + seconds
+    rival = random_search(lambda count: tries.append(count) or clock() < end, starts)
     outcome = lambda t: f"norm {np.linalg.norm(t):.2f}, wins {share(t, 100_000, seed=1):.1%}"
     table(
         "Least transfers that win 90% of starts in a risky 5×5 game",
         {
-            f"`qj.search`, {steps} steps, first call": f"{first:.1f} CPU s",
-            "Later calls": f"{seconds:.1f} CPU s",
+            f"`qj.search`, {steps} steps, first call": f"{first:.1f} s",
+            "Later calls": f"{seconds:.1f} s",
             "Its transfers": outcome(found.parameters),
             f"Random search in the same time, {tries[-1]} tries": outcome(rival),
         },

@@ -1,4 +1,4 @@
-"""The hardware and versions behind a figure."""
+"""The hardware, versions and clock behind a figure."""
 
 import concurrent.futures
 import importlib.metadata
@@ -6,8 +6,10 @@ import multiprocessing
 import os
 import platform
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 
 def cores() -> int:
@@ -20,6 +22,20 @@ def fresh_processes() -> concurrent.futures.Executor:
     """A process for each job, so that it has its own peak and pays for its own compilation."""
     context = multiprocessing.get_context("spawn")
     return concurrent.futures.ProcessPoolExecutor(1, context, max_tasks_per_child=1)
+
+
+def clock() -> float:
+    """CPU seconds on a CPU, since other load has little effect on them. Elsewhere, wall seconds."""
+    import jax
+
+    return time.process_time() if jax.default_backend() == "cpu" else time.perf_counter()
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    import jax
+
+    before = clock()
+    return jax.block_until_ready(work()), clock() - before
 
 
 def describe(packages: Iterable[str] = ()) -> str:

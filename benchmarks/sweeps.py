@@ -1,32 +1,23 @@
 """A sweep's throughput beside the main job's, and its peak memory: `python -m benchmarks.sweeps`.
 
-Each sweep runs in a fresh process, so its time includes compilation, writing and loading. On a CPU
-times are CPU seconds, on which other load has little effect. Elsewhere they are wall seconds.
+Each sweep runs in a fresh process, so its time includes compilation, writing and loading.
 """
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 import qrdjax as qj
 
 from . import machine
+from .machine import timed
 from .memory import peak_megabytes
 
 STARTS, MAIN_STARTS = 1000, 250_000
 # The main job's speed depends on the game, so it is measured on this many of the sweep's own.
 MAIN_GAMES = 40
-
-
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    clock = time.process_time if jax.default_backend() == "cpu" else time.perf_counter
-    before = clock()
-    return work(), clock() - before
 
 
 def swept(family: str, m: int, q: float, games: int) -> tuple[Any, float, float]:

@@ -1,7 +1,7 @@
 """Checks what users pass in. A bad concrete value raises; a bad traced one turns into NaN."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -73,6 +73,15 @@ def whole_number(value: Any, name: str, least: int, most: int) -> int:
 def instance(value: Any, expected: type, name: str, example: str) -> None:
     if not isinstance(value, expected):
         raise ValueError(f"{name} must be made like {example}, but got {type(value).__name__}")
+
+
+def index_of(wanted: Any, names: Sequence[str], name: str) -> int:
+    """The place of a player or an action that is given by name or by index."""
+    if not isinstance(wanted, str):
+        return whole_number(wanted, name, 0, len(names) - 1)
+    if (count := names.count(wanted)) != 1:
+        raise ValueError(f"{name} is {wanted!r}, but {count or 'none'} have that name")
+    return names.index(wanted)
 
 
 def check_finite_arrays(module: Any, name: str) -> None:

@@ -228,3 +228,19 @@ def test_a_huge_penalty_does_not_hide_small_differences_from_float32():
     np.testing.assert_array_equal(game.payoffs, payoffs)
     best, second, _ = game.incentives.centred[0].astype(np.float32)
     assert best - second == pytest.approx(0.01)
+
+
+def test_a_pure_profile_is_named_by_actions_or_indices():
+    game = qj.Game(np.zeros((2, 2, 3)), actions=[["câble", "fibre"], ["a", "b", "b"]])
+    assert [list(vector) for vector in game.pure("fibre", 2)] == [[0, 1], [0, 0, 1]]
+    with pytest.raises(ValueError, match=r"actions\[1\] is 'b', but 2 have that name"):
+        game.pure("câble", "b")
+    with pytest.raises(ValueError, match="one action per player, 2 in all, but got 1"):
+        game.pure("câble")
+
+
+def test_a_printed_game_shows_names_as_text_and_small_payoffs():
+    game = qj.Game.symmetric([[4, 0], [3, 3]], actions=[["stag", "\x1b[2Jhare"]] * 2, title="Hunt")
+    assert str(game).startswith("Hunt\nPlayer 1: stag, ") and "\x1b" not in str(game)
+    assert "[[[4. 0.]\n  [3. 3.]]" in str(game)
+    assert str(qj.Game(np.zeros((10,) + (1,) * 10))).endswith("and 2 more players")

@@ -5,17 +5,20 @@ from collections.abc import Mapping, Sequence, Sized
 from typing import Any, Self
 
 import equinox as eqx
+import numpy as np
 from jaxtyping import Float
 
 from .._arrays import Array, is_traced, namespace
-from .._inputs import real_array, real_scalar, require
+from .._inputs import index_of, real_array, real_scalar, require
+from .._text import printable, shortened
 from ._congestion import Congestion
 from ._dense import Dense, WelfareTable
 from ._payoffs import AbstractPayoffs, AbstractWelfare, check_dense_size
 from ._population import Population
-from ._profiles import checked_profile, per_player, stack
+from ._profiles import Profile, checked_profile, per_player, stack
 
 MAX_DENSE_PLAYERS = 24
+_PLAYERS_SHOWN = 8
 # Error bars need the cube of a welfare to fit in float64.
 _LARGEST_PAYOFF = 1e100
 
@@ -131,6 +134,27 @@ class Game(eqx.Module):
         if self.given_optimum is None:
             return self.social.optimum()
         return -self.given_optimum if self.costs else self.given_optimum
+
+    def pure(self, *actions: str | int) -> Profile:
+        """The profile in which each player takes this action, given by name or by index."""
+        if len(actions) != len(self.shape):
+            raise ValueError(
+                f"give one action per player, {len(self.shape)} in all, but got {len(actions)}"
+            )
+        return tuple(
+            (np.arange(len(names)) == index_of(action, names, f"actions[{k}]")).astype(float)
+            for k, (action, names) in enumerate(zip(actions, self.actions, strict=True))
+        )
+
+    def __str__(self) -> str:
+        named = zip(self.players[:_PLAYERS_SHOWN], self.actions, strict=False)
+        lines = [self.title or "Game", *(f"{who}: {', '.join(what)}" for who, what in named)]
+        if len(self.players) > _PLAYERS_SHOWN:
+            lines.append(f"and {len(self.players) - _PLAYERS_SHOWN} more players")
+        lines = [shortened(printable(line), 100) for line in lines]
+        if len(self.shape) <= 2 and max(self.shape) <= 12 and not is_traced(self):
+            lines.append(f"payoffs =\n{np.array2string(np.asarray(self.payoffs), precision=6)}")
+        return "\n".join(lines)
 
     def welfare(self, profile: Any) -> Float[Array, "*batch"]:
         """Expected welfare at a profile, or at each of a batch."""

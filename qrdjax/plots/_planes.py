@@ -11,7 +11,7 @@ from matplotlib.patches import Polygon
 
 from .._arrays import across_lanes
 from .._attractors.phrases import Plays
-from .._inputs import whole_number
+from .._inputs import index_of
 from ..games._game import Game
 from ..games._payoffs import Stacked
 from ..games._profiles import checked_profile, stack, unstack
@@ -168,15 +168,7 @@ def _one_profile(game: Game, profile: Any, name: str) -> Float[np.ndarray, "play
 def _choice(game: Game, pair: Any, name: str) -> tuple[int, int]:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError(f"{name} must be a pair of a player and an action, but got {pair!r}")
-    player = _index(pair[0], game.players, f"the player in {name}")
+    player = index_of(pair[0], game.players, f"the player in {name}")
     if game.shape[player] == 1:
         raise ValueError(f"the player in {name} has only one action")
-    return player, _index(pair[1], game.actions[player], f"the action in {name}")
-
-
-def _index(wanted: Any, names: Sequence[str], name: str) -> int:
-    if not isinstance(wanted, str):
-        return whole_number(wanted, name, 0, len(names) - 1)
-    if (count := names.count(wanted)) != 1:
-        raise ValueError(f"{name} is {wanted!r}, but {count or 'none'} have that name")
-    return names.index(wanted)
+    return player, index_of(pair[1], game.actions[player], f"the action in {name}")
