@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import qrdjax as qj
-from qrdjax._limits import engine, hardware
+from qrdjax._limits import certify, engine, hardware
 from qrdjax._limits.pool import PoolShape
 
 S = np.array([[5, 0], [3, 2]])
@@ -162,7 +162,7 @@ def test_a_stock_solver_gives_the_same_labels():
 
 def test_new_payoffs_and_a_new_q_need_no_compilation(monkeypatch):
     qj.basins(qj.games.coordination(2, 0), qj.QRD(0.5), starts=2000)
-    monkeypatch.setattr(hardware, "run_pool", lambda *_: pytest.fail("traced again"))
+    monkeypatch.setattr(certify, "run_pool", lambda *_: pytest.fail("traced again"))
     named = qj.games.coordination(3, -1, players=["Ann", "Bo"])
     assert qj.basins(named, qj.QRD(0.25), starts=5000, seed=3).count == 5000
 

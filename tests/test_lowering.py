@@ -8,6 +8,7 @@ import pytest
 import qrdjax as qj
 from qrdjax._arrays import on_device
 from qrdjax._limits import hardware
+from qrdjax._limits.certify import tallied
 from qrdjax._limits.pool import run_pool
 from qrdjax._limits.setup import prepare
 from qrdjax._starts.draws import Drawn, Uniform, key_of
@@ -34,9 +35,8 @@ def test_the_pool_lowers_for_accelerators(monkeypatch, platform, game, q, path):
     draw = Drawn(Uniform(), game.incentives.mask, key_of(0), np.uint32(0))
     leaves, rebuild = jax.tree.flatten(eqx.filter(on_device((process, draw)), eqx.is_array))
     static = eqx.filter((process, draw), eqx.is_array, inverse=True)
-    job = lambda leaves, count: run_pool(
-        *eqx.combine(rebuild.unflatten(leaves), static), count, shape
-    )
+    run = tallied if path == "fast" else run_pool
+    job = lambda leaves, count: run(*eqx.combine(rebuild.unflatten(leaves), static), count, shape)
     exported = jax.export.export(jax.jit(job), platforms=[platform])(leaves, np.int32(1000))
     module = exported.mlir_module()
     assert exported.platforms == (platform,)
