@@ -113,9 +113,11 @@ class Engine:
             count = min(shape.capacity, first + size - at)
             starts = source.chunk(at, count, shape.capacity)
             pieces, counts = _tallied(self._fast, starts, np.int32(count), shape)
-            codes += jax.device_get(pieces[: -(-count // len(pieces[0]))])
+            whole, rest = divmod(count - 1, len(pieces[0]))
+            codes += jax.device_get(pieces[: whole + 1])
+            codes[-1] = codes[-1][: rest + 1]  # before joining, or the census would keep the tail
             tally += np.asarray(counts)
-        return np.concatenate(codes)[:size], tally
+        return np.concatenate(codes), tally
 
 
 _outcomes, _tallied = compiled(run_pool), compiled(tallied)
