@@ -1,7 +1,8 @@
-"""The paper's Figure 4, cold, beside plain Diffrax: `python -m benchmarks.paper`.
+"""The paper's Figure 4 beside plain Diffrax: `python -m benchmarks.paper`.
 
-qrdjax runs the whole experiment in a new process with no compile cache. Plain Diffrax would take
-too long, so it runs a part of a few sizes, and its pace at the others is interpolated.
+qrdjax runs the whole experiment in a new process with no compile cache, and then warm in this one.
+Plain Diffrax would take too long, so it runs a part of a few sizes, and its pace at the others is
+interpolated.
 """
 
 import os
@@ -17,7 +18,7 @@ import jax
 import numpy as np
 import pandas
 
-from qrdjax._paper.experiments import SIZES, Effort
+from qrdjax._paper.experiments import SIZES, Effort, diagonal
 
 from . import machine
 from .cases import Case, uniform_starts
@@ -65,6 +66,12 @@ def whole_experiment() -> tuple[np.ndarray, float]:
     return seconds, float((abs(table["mean"][list(KNOWN)].to_numpy() - means) / errors).max())
 
 
+def once_compiled() -> np.ndarray:
+    """The seconds of the quickest warm run, from the seed to a row for each game."""
+    runs = [clocked(lambda: diagonal(Effort()))[1] for _ in range(3)]
+    return min(runs[1:], key=lambda seconds: seconds[0])
+
+
 def plain_diffrax(m: int, q: int) -> tuple[np.ndarray, np.ndarray, int]:
     """Seconds for each start at the fastest fair tolerance, seconds to compile, and the starts."""
     case = Case(True, 2, m, q)
@@ -92,7 +99,7 @@ def plain_diffrax(m: int, q: int) -> tuple[np.ndarray, np.ndarray, int]:
 def main() -> None:
     jax.config.update("jax_enable_compilation_cache", False)
     print(machine.describe(), end="\n\n")
-    ours, distance = whole_experiment()
+    (ours, distance), warm = whole_experiment(), once_compiled()
     print("| m | q | Starts timed | Tolerance | Wrong labels | Plain Diffrax, starts/s |")
     print("|---|---|---|---|---|---|")
     solving, compiling, timed = np.zeros(2), np.zeros(2), 0
@@ -107,12 +114,13 @@ def main() -> None:
     print(f"\n| {total:,} trajectories | Wall seconds | CPU seconds |\n|---|---|---|")
     for name, (wall, cpu) in {
         "qrdjax, with imports and compilation": ours,
+        "qrdjax, once compiled": warm,
         f"Plain Diffrax, solving (from {timed / total:.2%} of the starts)": solving,
         "Plain Diffrax, compiling each size": compiling,
         "**Times faster**": (solving + compiling) / ours,
         "Times faster if Diffrax compiled for free": solving / ours,
     }.items():
-        print(f"| {name} | {wall:,.1f} | {cpu:,.1f} |")
+        print(f"| {name} | {wall:,.2f} | {cpu:,.2f} |")
     print(f"\nqrdjax's means lie within {distance:.1f} standard errors of the known ones.")
     if not distance < 4:
         sys.exit("That is too far: the table is wrong.")
