@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import sys
 import time
+import traceback
 from typing import NamedTuple
 
 import jax
@@ -13,7 +14,7 @@ import numpy as np
 import qrdjax as qj
 
 from . import machine, rules
-from .cases import CASES, UNRESOLVED, Case, Contender, Labels, Matrix, Starts, uniform_starts
+from .cases import CASES, UNRESOLVED, Case, Contender, Labels, Matrix, Starts, tally, uniform_starts
 from .rules import Choice, Sample, Timing
 
 
@@ -87,15 +88,21 @@ def measure_qrdjax(case: Case, sample: Sample, effort: Effort) -> Row:
     def basins(matrix: Matrix, starts: int | tuple[Starts, ...]) -> qj.Basins:
         return qj.basins(game_for(case, matrix), qj.QRD(case.q), starts=starts, seed=0)
 
-    def labels(matrix: Matrix) -> Labels:
-        result = basins(matrix, tuple(sample.starts.swapaxes(0, 1)))
-        codes = [
+    def codes(result: qj.Basins) -> list:
+        return [
             np.ravel_multi_index(np.argmax(a.profile, 1), case.shape)
             if a.kind == "strict"
             else UNRESOLVED
             for a in result.attractors
         ]
-        return np.array([*codes, UNRESOLVED])[result.labels]
+
+    def labels(matrix: Matrix) -> Labels:
+        result = basins(matrix, tuple(sample.starts.swapaxes(0, 1)))
+        return np.array([*codes(result), UNRESOLVED])[result.labels]
+
+    def shares(matrix: Matrix) -> Matrix:
+        result = basins(matrix, effort.starts)
+        return tally(np.array(codes(result)), matrix, [a.share for a in result.attractors])
 
     def job(count: int, games: list[Matrix] = sample.games) -> None:
         for matrix in games:
@@ -112,6 +119,7 @@ def measure_qrdjax(case: Case, sample: Sample, effort: Effort) -> Row:
     if len(compilations()) > before:
         timing = rules.steady(job, effort.starts, effort.games, effort.timing_seconds)
     wrong = np.array([labels(matrix) for matrix in sample.games]) != sample.truth
+    rules.check_shares(list(map(shares, sample.games)), effort.starts, sample, wrong)
     return Row("qrdjax", Choice(None, wrong, True), first_call, timing)
 
 
@@ -128,6 +136,7 @@ def measure(entry: Entry, case: Case, sample: Sample, standard: rules.Wrong, eff
 
     starts = rules.affordable(job, batch, effort.starts, effort.timing_seconds)
     timing = rules.steady(job, starts, effort.games, effort.timing_seconds)
+    rules.check_shares(job(starts), starts, sample, choice.wrong)
     return Row(entry.title, choice, first_call, timing)
 
 
@@ -206,24 +215,32 @@ def main() -> None:
     entries = [CONTENDERS[name] for name in options.contenders]
     packages = ["numba", *(entry.package for entry in entries)]
     if missing := {name for name in packages if importlib.util.find_spec(name) is None}:
-        parser.error(f"{', '.join(sorted(missing))} not found: pip install '.[benchmark]'")
+        gpu = " 'cubie[cuda12]==0.14.*'" if missing & {"cubie", "numba_cuda"} else ""
+        parser.error(f"{', '.join(sorted(missing))} not found: pip install '.[benchmark]'{gpu}")
 
     # A program read from disk would flatter the first call.
     jax.config.update("jax_enable_compilation_cache", False)
     say = functools.partial(print, flush=True)
     say(f"{machine.describe(packages)}\n\n{HEADER}")
     cases = [case for case in CASES if case.name in options.cases]
-    disagreements, began = 0, time.perf_counter()
+    disagreements, failed, began = 0, [], time.perf_counter()
     for case in cases:
         sample, differing = draw_sample(case, effort)
         disagreements += differing
         ours = measure_qrdjax(case, sample, effort)
         say(table_line(case, ours, ours))
         for entry in (entry for entry in entries if entry.takes(case)):
-            row = measure(entry, case, sample, ours.choice.wrong, effort)
-            say(table_line(case, row, ours))
+            try:
+                row = measure(entry, case, sample, ours.choice.wrong, effort)
+            except Exception:  # the others are still worth timing
+                traceback.print_exc()
+                failed.append(f"{entry.title} on {case.name}")
+            else:
+                say(table_line(case, row, ours))
     say(notes(effort, disagreements, len(cases) * effort.games * effort.checked))
     print(f"Took {time.perf_counter() - began:.0f} s.", file=sys.stderr)
+    if failed:
+        sys.exit(f"These failed, or gave a wrong answer: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -78,5 +78,5 @@ def own_action_first(game: Matrix) -> Float[np.ndarray, "players actions others"
     return np.stack([np.moveaxis(game, k, 0).reshape(len(game), -1) for k in range(game.ndim)])
 
 
-def tally(labels: Labels, game: Matrix) -> Matrix:
-    return np.bincount(labels + 1, minlength=game.size + 1)[1:].reshape(game.shape)
+def tally(labels: Labels, game: Matrix, weights: list[float] | None = None) -> Matrix:
+    return np.bincount(labels + 1, weights, game.size + 1)[1:].reshape(game.shape)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from .cases import Contender, Matrix, Starts
+from .cases import Contender, Matrix, Starts, tally
 
 # No contender is asked to be wrong less often than this, however well qrdjax does.
 FLOOR = 1 / 5000
@@ -69,6 +69,16 @@ def choose(contender: Contender, sample: Sample, standard: Wrong, seconds: float
     fewest = min(map(beaten_by, trials))
     tolerance = min((key for key in trials if beaten_by(key) == fewest), key=paces.__getitem__)
     return Choice(tolerance, trials[tolerance], False)
+
+
+def check_shares(shares: list[Matrix], count: int, sample: Sample, wrong: Wrong) -> None:
+    """The timed runs draw and count their own starts, which the trials of labels do not test."""
+    labelled = len(sample.starts)
+    noise = 5 * math.sqrt((1 / count + 1 / labelled) / 4)
+    for own, game, truth, errors in zip(shares, sample.games, sample.truth, wrong, strict=True):
+        gap = abs(own - tally(truth, game) / labelled).max()
+        if not gap <= noise + errors.mean():
+            raise RuntimeError(f"a share of the timed run is {gap:.3f} from the reference's")
 
 
 def timed(job: Callable[[], Any]) -> float:
