@@ -139,7 +139,7 @@ JOBS = {
     "trajectory": Job(trajectories, 100, "orbits"),
     "nash_equilibria, 7×7": Job(equilibria, 10, "games"),
     "grad of apoa": Job(lambda n: derivative(qj.apoa, n, 0.02), 100_000, "starts"),
-    "grad of smooth_apoa": Job(lambda n: derivative(qj.smooth_apoa, n, 0.1), 4096, "starts"),
+    "grad of smooth_apoa": Job(lambda n: derivative(qj.smooth_apoa, n, 0.03), 4096, "starts"),
     "sensitivity, 6×7": Job(sensitivity, 10_000, "starts"),
     "search": Job(search, 20, "steps"),
     "sweep, 3×3": Job(sweep, 300, "games"),
