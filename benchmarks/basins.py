@@ -56,7 +56,7 @@ class Effort(NamedTuple):
 
 
 FULL = Effort(3, 1_000_000, 8192, 40, trial_seconds=0.6, timing_seconds=1.5)
-ACCELERATED = FULL._replace(starts=20_000_000, trial_seconds=2.0, timing_seconds=4.0)
+ACCELERATED = FULL._replace(starts=20_000_000, trial_seconds=1.0, timing_seconds=2.0)
 QUICK = Effort(1, 100_000, 4096, 10, trial_seconds=0.1, timing_seconds=0.3)
 
 

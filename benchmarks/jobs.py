@@ -73,7 +73,10 @@ def exact_slope() -> float:
 
 
 def sensitivity(starts: int) -> bool:
-    return np.isfinite(qj.sensitivity(dense(), qj.QRD(1), starts=starts).to_frame().stderr).all()
+    build = lambda payoffs: (qj.Game.common_interest(payoffs), qj.QRD(1))
+    report = qj.sensitivity(build, DENSE, starts)
+    # APoA does not change with the payoffs' scale.
+    return abs((report.gradient * DENSE).sum()) < np.linalg.norm(report.stderr) < np.inf
 
 
 def search(steps: int) -> bool:
@@ -109,6 +112,30 @@ def plot(cells: int) -> bool:
     return any("73.6%" in text.get_text() for text in ax.get_legend().get_texts())
 
 
+def compared(starts: int) -> bool:
+    both = qj.compare(qj.games.coordination(2, 0), {"0": qj.QRD(0), "1": qj.QRD(1)}, starts)
+    return both.difference("1", "0").apoa.low > 0  # Theorem 4.6
+
+
+def resampled(count: int) -> bool:
+    found = qj.resample_payoffs(
+        np.diag([1, 2]), 0.1, qj.QRD(1), game=qj.Game.symmetric, count=count
+    )
+    apoa = found.intervals.loc["q = 1", "apoa"]
+    return apoa.min() < qj.theory.apoa(qj.games.coordination(2, 0), 1) < apoa.max()
+
+
+def chaos(steps: int) -> bool:
+    links = qj.games.two_links([0.25, 0.35])
+    return qj.cycles.lyapunov_exponent(links, qj.learners.MWU(40), [[0.3, 0.7]], steps) > 0.3
+
+
+def rank_one(count: int) -> bool:
+    tables = np.random.default_rng(0).random((count, 8, 6))
+    games = [qj.Game.bimatrix(t[:6], np.outer(t[6], t[7]) - t[:6]) for t in tables]
+    return all(qj.solve_rank_one(game, eps=1e-3).met for game in games)
+
+
 def q_rule(q: float) -> Callable[[], qj.QRD]:
     return lambda: qj.QRD(q)
 
@@ -136,6 +163,7 @@ JOBS = {
         dense, q_rule(1), 100_000, distribution=lambda: qj.starts.Dirichlet(0.5)
     ),
     "basins, Sobol starts": basins(dense, q_rule(1), 2**16, distribution=lambda: qj.starts.Sobol()),
+    "compare, 2×2": Job(compared, 100_000, "starts"),
     "trajectory": Job(trajectories, 100, "orbits"),
     "nash_equilibria, 7×7": Job(equilibria, 10, "games"),
     "grad of apoa": Job(lambda n: derivative(qj.apoa, n, 0.02), 100_000, "starts"),
@@ -143,10 +171,13 @@ JOBS = {
     "sensitivity, 6×7": Job(sensitivity, 10_000, "starts"),
     "search": Job(search, 20, "steps"),
     "sweep, 3×3": Job(sweep, 300, "games"),
+    "resample_payoffs, 2×2": Job(resampled, 200, "games"),
     "learn, MWU": Job(lambda n: learn(lambda: qj.learners.MWU(0.01), n), 100_000, "rounds"),
     "learn, fictitious play": Job(
         lambda n: learn(qj.learners.FictitiousPlay, n), 100_000, "rounds"
     ),
+    "lyapunov_exponent": Job(chaos, 100_000, "rounds"),
+    "solve_rank_one, 6×6": Job(rank_one, 1, "games"),
     "load_game": Job(load, 200_000, "payoffs"),
     "basin_map, saved": Job(plot, 72**2, "cells"),
 }

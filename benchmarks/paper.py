@@ -27,6 +27,7 @@ from .reference import true_labels
 
 PER_SIZE = Effort().games * Effort().starts
 TIMED_SIZES, TIMED_GAMES = (2, 5, 10, 20), 16
+MOST_CHECKED = 2048
 TOLERANCES = PlainDiffrax.tolerances[:3]
 # Far more than qrdjax allows itself, so that the choice of tolerance favours plain Diffrax.
 MOST_WRONG = 0.01
@@ -78,22 +79,24 @@ def plain_diffrax(m: int, q: int) -> tuple[np.ndarray, np.ndarray, int]:
     contender = PlainDiffrax(case)
     games = [case.game(seed) for seed in range(TIMED_GAMES)]
     starts = uniform_starts(0, (1 if q else 2) * contender.batch, case)
-    truth = np.array([true_labels(game, q, starts) for game in games])
+    truth = np.array([true_labels(game, q, starts[:MOST_CHECKED]) for game in games])
+    count = len(games) * len(starts)
     one = lambda: contender.labels(games[0], starts, TOLERANCES[0])
     compiling = clocked(one)[1] - clocked(one)[1]
     trials = []
     for tolerance in TOLERANCES:
         job = lambda own=tolerance: [contender.labels(game, starts, own) for game in games]
         labels, seconds = clocked(job)
-        trials.append((np.mean(np.array(labels) != truth), seconds / truth.size, tolerance))
+        wrong = np.mean(np.array(labels)[:, :MOST_CHECKED] != truth)
+        trials.append((wrong, seconds / count, tolerance))
     allowed = max(MOST_WRONG, min(wrong for wrong, *_ in trials))
     fair = [trial for trial in trials if trial[0] <= allowed]
     wrong, pace, tolerance = min(fair, key=lambda trial: trial[1][1])
     print(
-        f"| {m} | {q} | {truth.size:,} | {tolerance:g} | {wrong:.2%} | {1 / pace[0]:,.0f} |",
+        f"| {m} | {q} | {count:,} | {tolerance:g} | {wrong:.2%} | {1 / pace[0]:,.0f} |",
         flush=True,
     )
-    return pace, compiling, truth.size
+    return pace, compiling, count
 
 
 def main() -> None:

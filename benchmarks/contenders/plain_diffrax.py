@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from qrdjax._limits.hardware import compiler_options
+
 from ..cases import STOP, UNRESOLVED, Case, Contender, Labels, Matrix, Starts, scaled, tally
 from ..machine import cores
 
@@ -27,9 +29,12 @@ class PlainDiffrax(Contender):
         # A tile runs as long as its slowest start, so a CPU does best with small ones.
         # At q = 0 the sort is all the work, and it gains nothing from a batch.
         small = 128 if case.q == 1 else 8
-        self._tile, self._threads = (small, cores()) if on_cpu else (50_000, 1)
+        large = 2**21 // (case.players * case.actions)
+        self._tile, self._threads = (small, cores()) if on_cpu else (large, 1)
         self.batch = self._tile * self._threads
-        self._solve = jax.jit(jax.vmap(functools.partial(_follow, case), (None, 0, None)))
+        solve = jax.vmap(functools.partial(_follow, case), (None, 0, None))
+        # On a GPU it gets the options that qrdjax gives itself, or it would wait on each launch.
+        self._solve = jax.jit(solve, compiler_options=None if on_cpu else compiler_options())
         self._draw = jax.jit(functools.partial(_draw, (self._tile, case.players, case.actions)))
 
     def labels(self, game: Matrix, starts: Starts, tolerance: float | None) -> Labels:

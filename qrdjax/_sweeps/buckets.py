@@ -71,14 +71,17 @@ def work_of(game: Game) -> int:
 
 
 def room_for(work: int, devices: Sequence[Any]) -> Room:
-    shapes = [pool_shape(work, holds_profiles=holds) for holds in (False, True)]
+    fast, general = (pool_shape(work, holds_profiles=holds) for holds in (False, True))
+    # The host reads a sweep's outcomes whole, however short the run.
+    fast = fast._replace(capacity=min(fast.capacity, max(2**18, 32 * fast.lanes)))
     limit = min((device.memory_stats() or {}).get("bytes_limit", np.inf) for device in devices)
     is_too_large = lambda shape: (
         shape.lanes * work * _BYTES_PER_WORK > limit or shape.capacity * work > _MOST_OUTCOMES
     )
-    while shapes[0].lanes > 1 and is_too_large(shapes[0]):
-        shapes = [PoolShape(*(size // 2 for size in shape)) for shape in shapes]
-    fast, general = shapes
+    halved = lambda shape: PoolShape(*(size // 2 for size in shape))
+    while fast.lanes > 1 and is_too_large(fast):
+        fast = halved(fast)
+        general = halved(general) if general.lanes > fast.lanes else general
     numbers = 2**20 if on_cpu() else 2**23
     return Room(fast, general, max(min(fast.capacity // 256, numbers // work), 1))
 
