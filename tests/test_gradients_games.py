@@ -66,15 +66,17 @@ def test_a_different_q_and_rate_for_each_player():
         dynamics = qj.QRD([0.5 + point[0], 2 + point[1]], [1, 2 + point[2]])
         return qj.games.coordination(2, -4), dynamics
 
-    assert_matches_differences(build, 3, 0.1, starts=40_000)
+    assert_matches_differences(build, 3, 0.1, starts=80_000)
 
 
 def test_a_congestion_game_whose_optima_are_tied_by_symmetry():
     def build(point):
-        slopes, intercepts = [1 + point[0], 2, 3.3], [1.7, 0.4 + point[1], 0]
+        slopes, intercepts = [1 + point[0], 2, 2.6], [0, 0.4 + point[1], 0]
         return qj.games.congestion([[0], [1], [2]], slopes, intercepts, players=3), qj.QRD(1)
 
-    assert_matches_differences(build, 2, 0.02, starts=20_000)
+    # Equilibria load the routes (2, 1, 0) and cost 6.4. Six optima load them evenly and cost 6.
+    report = qj.sensitivity(build, np.zeros(2), 20_000)
+    assert report.gradient == pytest.approx([(4 * 6 - 6.4) / 36, (6 - 6.4) / 36], abs=1e-3)
 
 
 def test_a_polymatrix_game():
