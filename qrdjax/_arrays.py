@@ -67,7 +67,10 @@ def contract(table: Array, weights: Array, axis: int) -> Array:
 
 @jax.custom_jvp
 def _contract_first(table: Array, weights: Array) -> Array:
-    return _written_out(_sum_of_products, _dot, len(table) <= 20, table, weights)
+    # On a GPU, a sum of a few terms fuses with what follows it, and a matrix product does not.
+    fused = functools.partial(jax.lax.platform_dependent, cuda=_sum_of_products, default=_dot)
+    plainly = fused if len(table) <= 6 else _dot
+    return _written_out(_sum_of_products, plainly, len(table) <= 20, table, weights)
 
 
 def _dot(table: Array, weights: Array) -> Array:

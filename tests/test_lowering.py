@@ -43,3 +43,9 @@ def test_the_pool_lowers_for_accelerators(monkeypatch, platform, game, q, path):
     assert "callback" not in module
     # Otherwise these devices would round payoffs to 10 bits or fewer.
     assert all("HIGHEST" in line for line in module.splitlines() if "dot_general " in line)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_this_version_of_xla_knows_the_compiler_options(platform):
+    options = hardware.compiler_options(platform)
+    assert jax.jit(lambda x: 2 * x, compiler_options=options)(1.0) == 2

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax.numpy as jnp
 
+from .._arrays import over_actions
 from ..games._payoffs import AbstractPayoffs, Outlook, PerLane, Stacked
 
 # The coordinate of an action that can never be played. Finite, so that differences stay numbers.
@@ -61,7 +62,7 @@ class AbstractChart(eqx.Module):
 
     def unrest(self, z: Stacked, x: Stacked, u: Stacked) -> PerLane:
         """Zero exactly where the dynamic stops for good, and small only near there."""
-        return abs(self.velocity(z, x, u)).max((0, 1))
+        return over_actions(jnp.maximum, abs(self.velocity(z, x, u)))
 
     def outlook(self, z: Stacked, x: Stacked) -> Outlook | None:
         """What the dynamic guarantees to a certificate. By default, nothing."""
@@ -77,7 +78,7 @@ class AbstractChart(eqx.Module):
 
     def first_step(self, z: Stacked, velocity: Stacked) -> PerLane:
         """A step size that a solver of order 3 is likely to accept at a tolerance of 1e-3."""
-        return 0.1 / jnp.maximum(abs(velocity).max((0, 1)), 0.01)
+        return 0.1 / jnp.maximum(over_actions(jnp.maximum, abs(velocity)), 0.01)
 
 
 class Field(eqx.Module):

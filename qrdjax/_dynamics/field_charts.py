@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from .._arrays import Array, across_lanes
+from .._arrays import Array, across_lanes, over_actions
 from ..games._payoffs import AbstractPayoffs, Outlook, PerLane, Scalar, Stacked
 from .best_reply import regret, remaining_ratio
 from .chart import ABSENT, AbstractChart, Start
@@ -36,7 +36,7 @@ class PacedField(eqx.Module):
             # value at the tolerance, and seems to be on its way back for ever.
             own = 100 * abs(change) + 3e-3 * size
             # And a slow spiral must lose more to its damping than it gains from the solver.
-            overall = 3 * abs(change).max((0, 1)) + 3e-5 * size
+            overall = 3 * over_actions(jnp.maximum, abs(change)) + 3e-5 * size
             size = jnp.minimum(size, jnp.minimum(own, overall))
         return abs(estimate) / size
 
@@ -78,7 +78,7 @@ class SimplexChart(AbstractChart):
         if self.field.dynamics.rests_at == "nash":
             return regret(x, u, across_lanes(self.field.payoffs.mask, x))
         motion = self.field.motion(x)
-        return jnp.maximum(abs(motion), motion / (x + self.faint)).max((0, 1))
+        return over_actions(jnp.maximum, jnp.maximum(abs(motion), motion / (x + self.faint)))
 
 
 class BestReplyChart(SimplexChart):
@@ -104,4 +104,4 @@ class GrowthChart(AbstractLogChart):
         if self.field.dynamics.rests_at == "nash":
             return super().unrest(z, x, u)
         growth = self.velocity(z, x, u)
-        return jnp.maximum(abs(x * growth), growth).max((0, 1))
+        return over_actions(jnp.maximum, jnp.maximum(abs(x * growth), growth))

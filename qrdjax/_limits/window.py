@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Bool
 
-from .._arrays import Array, distance
+from .._arrays import Array, distance, over_actions
 from ..games._payoffs import Stacked
 from .flow import Lanes
 
@@ -57,7 +57,7 @@ class Window(NamedTuple):
         )
 
     def width(self) -> Lanes:
-        return (self.high_x - self.low_x).max((0, 1))
+        return distance(self.high_x, self.low_x)
 
     def decay(self) -> Lanes:
         # In the chart, where a spiral shrinks visibly even while it hugs the boundary.
@@ -68,7 +68,7 @@ class Window(NamedTuple):
         growing = self._swing_x() > 1.25 * self.earlier.swing_x
         # A rising floor is a faded action on its way back, or a drift under the cycle.
         rise = self.low_z - self.earlier.low_z
-        drifting = (rise > 0.3 * (self.high_z - self.low_z) + 1e-4).any((0, 1))
+        drifting = over_actions(jnp.logical_or, rise > 0.3 * (self.high_z - self.low_z) + 1e-4)
         return self._goes_round(self.path) & (self.decay() >= 0.95) & ~growing & ~drifting
 
     def is_undamped(self) -> Bool[Array, " lanes"]:
@@ -79,8 +79,8 @@ class Window(NamedTuple):
         return (path > 3 * self.width() + 1e-3) & (self.width() > 1e-4)
 
     def _swing_x(self) -> Lanes:
-        return (self.high_x - self.low_x).sum((0, 1))
+        return over_actions(jnp.add, self.high_x - self.low_x)
 
     def _swing_z(self) -> Lanes:
         in_play = self.high_x > 1e-2 * self.high_x.max(1, keepdims=True)
-        return jnp.where(in_play, self.high_z - self.low_z, 0).sum((0, 1))
+        return over_actions(jnp.add, jnp.where(in_play, self.high_z - self.low_z, 0))
