@@ -76,7 +76,7 @@ class Census:
         """Worked out on request: an accelerator makes starts faster than the host can read them."""
         if not self._unread:
             return self._slots
-        table = np.append(self._slot_of_code, UNRESOLVED)  # UNCERTIFIED picks the last
+        table = np.append(self._slot_of_code, [UNRESOLVED])  # UNCERTIFIED picks the last
         table, parts = table.astype(np.min_scalar_type(len(self.register.slots))), [self._slots]
         for codes, late in self._unread:
             parts.append(table[codes])

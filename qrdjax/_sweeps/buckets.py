@@ -78,10 +78,9 @@ def room_for(work: int, devices: Sequence[Any]) -> Room:
     is_too_large = lambda shape: (
         shape.lanes * work * _BYTES_PER_WORK > limit or shape.capacity * work > _MOST_OUTCOMES
     )
-    halved = lambda shape: PoolShape(*(size // 2 for size in shape))
     while fast.lanes > 1 and is_too_large(fast):
-        fast = halved(fast)
-        general = halved(general) if general.lanes > fast.lanes else general
+        fast = PoolShape(*(size // 2 for size in fast))
+    general = PoolShape(*(size * fast.lanes // general.lanes for size in general))
     numbers = 2**20 if on_cpu() else 2**23
     return Room(fast, general, max(min(fast.capacity // 256, numbers // work), 1))
 
