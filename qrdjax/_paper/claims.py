@@ -8,6 +8,7 @@ import numpy as np
 import scipy.stats
 
 from .. import theory
+from .._groups import of_whole
 from .._sweeps.families import random_game
 from ..equilibria._regret import nash_gap
 from ..games._families import coordination
@@ -165,7 +166,7 @@ def descent_leads(rows: Data) -> Finding:
     columns = ("apoa", "apoa_stderr", "apoa_low", "apoa_high")
     apoa, error, low, high = (experiments.paired(rows, name, ["m"]) for name in columns)
     gaps: Any = apoa.rd - apoa.gd
-    means = gaps.groupby("m").mean(skipna=False)
+    means = of_whole(gaps.groupby("m"), "mean")
     # A few starts that all end alike have a standard error of 0, but a wide interval.
     beyond_noise = int(((gaps < -4 * np.hypot(error.gd, error.rd)) & (high.rd < low.gd)).sum())
     return Finding(

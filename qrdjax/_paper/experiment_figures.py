@@ -4,6 +4,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from .._groups import of_whole
 from ..plots import _style
 from ..plots._files import sheet
 from ..plots._style import INK
@@ -20,7 +21,7 @@ def diagonal(rows: Any) -> Figure:
     left, right = figure.subplots(1, 2)
     both: Any = experiments.paired(rows, "apoa", ["m"])
     by_size = both.assign(gap=both.rd - both.gd).groupby("m")
-    mean, spread, most = (getattr(by_size, name)(skipna=False) for name in ("mean", "std", "max"))
+    mean, spread, most = (of_whole(by_size, name) for name in ("mean", "std", "max"))
     for index, (ax, column, name) in enumerate(
         [
             (left, "gd", "gradient descent ($q = 0$)"),

@@ -7,6 +7,7 @@ import pandas
 import scipy.stats
 
 from .._dynamics.qrd import QRD
+from .._groups import of_whole
 from .._sweeps.table import sweep
 
 LAW = (
@@ -47,7 +48,7 @@ def table1(rows: pandas.DataFrame) -> pandas.DataFrame:
     """APoA over the games of each size. One game without a value leaves its size without one."""
     apoa: Any = rows.groupby(["m", "q"])["apoa"]
     names = ("mean", "std", "min", "median", "max")
-    table = pandas.DataFrame({name: getattr(apoa, name)(skipna=False) for name in names})
+    table = pandas.DataFrame({name: of_whole(apoa, name) for name in names})
     return table.assign(games=apoa.size(), law=LAW).reset_index()
 
 
@@ -65,7 +66,7 @@ def lead(rows: pandas.DataFrame) -> pandas.DataFrame:
     by = ["risky", "m", "risk"]
     both = paired(rows.assign(part=rows["expected_welfare"] / rows["optimum"]), "part", by)
     gaps: Any = (both["gd"] - both["rd"]).groupby(by, observed=True)
-    mean = gaps.mean(skipna=False)
+    mean = of_whole(gaps, "mean")
     reach = scipy.stats.t.ppf(0.975, gaps.size() - 1) * gaps.sem()
     return pandas.DataFrame({"lead": mean, "low": mean - reach, "high": mean + reach}).reset_index()
 

@@ -99,7 +99,7 @@ class Dense(AbstractPayoffs):
     def baseline(self, x: Stacked) -> Float[Array, "players *lanes"]:
         return namespace(self, x).stack(
             [
-                self._against(constant(offset).squeeze(k), x, k)
+                self._against(constant(offset)[(slice(None),) * k + (0,)], x, k)
                 for k, offset in enumerate(self.offsets)
             ]
         )

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from .._groups import of_whole
 from .._inputs import instance
 from . import _style
 from ._style import plain
@@ -111,7 +112,7 @@ def apoa_surface(
     sizes = [len(set(rows[column])) for column in (x, y)]
     if min(sizes) < 2 or sizes[0] * sizes[1] > min(_MOST_CELLS, 4 * len(rows)):
         raise ValueError(f"{x} and {y} must form a grid, with at least two values of each")
-    grid = rows.groupby([y, x])[value].mean(skipna=False).unstack()
+    grid = of_whole(rows.groupby([y, x])[value], "mean").unstack()
     heights = np.ma.masked_invalid(grid.to_numpy(float))
     xs, ys = np.meshgrid(grid.columns.to_numpy(float), grid.index.to_numpy(float))
     quantity = "APoA" if value == "apoa" else plain(value)
@@ -169,7 +170,7 @@ def _band(
     is_number = pandas.api.types.is_numeric_dtype(places)
     frame = pandas.DataFrame({"value": value, "low": low, "high": high})
     groups = frame.groupby((places if is_number else places.map(str)).to_numpy(), sort=is_number)
-    mean: Any = groups.mean(skipna=False)
+    mean = of_whole(groups, "mean")
     along = mean.index if is_number else _style.apart(map(plain, mean.index))
     count: Any = groups.size()
     reach = scipy.stats.t.ppf(0.975, count - 1) * groups["value"].sem()

@@ -5,6 +5,7 @@ With L = log(xᵢ/pᵢ), term i is pᵢ^(2−q) · L² · exp[0, (1−q)L, (2−
 exp. That is smooth in q, and has no special case at 1 or 2.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -68,7 +69,7 @@ def _difference(saddle: Saddle, log_ratio: Stacked) -> tuple[PerLane, PerLane, A
     return first - second, largest, ((log_ratio == _LOG_ZERO) & (q >= 1)).any(1)
 
 
-@jax.jit(static_argnums=2)
+@functools.partial(jax.jit, static_argnums=2)
 def _invariant(saddle: Saddle, log_ratio: Stacked, compressed: bool) -> PerLane:
     factor, exponent, infinite = _difference(saddle, log_ratio)
     log_size = exponent + jnp.log(abs(jnp.where(factor == 0, 1, factor)))
