@@ -7,6 +7,7 @@ import pytest
 
 import qrdjax as qj
 from qrdjax._arrays import on_device
+from qrdjax._learning.compiling import run_compiled
 from qrdjax._limits import hardware
 from qrdjax._limits.certify import tallied
 from qrdjax._limits.pool import run_pool
@@ -49,3 +50,17 @@ def test_the_pool_lowers_for_accelerators(monkeypatch, platform, game, q, path):
 def test_this_version_of_xla_knows_the_compiler_options(platform):
     options = hardware.compiler_options(platform)
     assert jax.jit(lambda x: 2 * x, compiler_options=options)(1.0) == 2
+
+
+@pytest.mark.parametrize(("numbers", "platform"), [(6, "cpu"), (10**4, "gpu")])
+def test_a_long_loop_of_small_steps_leaves_the_accelerator(monkeypatch, numbers, platform):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    seen = []
+
+    def doubled(x):
+        seen.append(hardware.default_platform())
+        return 2 * x
+
+    result = run_compiled(doubled, jax.numpy.ones(numbers))
+    assert seen == [platform] and result.sum() == 2 * numbers
+    assert not result.committed  # so that it mixes with arrays on any device

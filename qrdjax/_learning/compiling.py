@@ -1,5 +1,6 @@
 """Compiles long loops of small steps."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,9 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from .._arrays import is_traced, on_device
 from .._limits.hardware import on_cpu
+
+# With no more, a CPU does a step sooner than an accelerator can start its kernels.
+_FEW_NUMBERS = 4096
 
 
 def is_staged(*values: Any) -> bool:
@@ -25,10 +29,15 @@ def run_compiled(function: Callable[..., Any], *arguments: Any, is_small: bool =
     arithmetic of a small game. With `is_small` the whole function becomes one kernel. It must then
     hold no sort, scatter or call to a library, and so none of a user's code.
     """
-    arrays, static = eqx.partition(on_device(arguments), eqx.is_array)
-    leaves, structure = jax.tree.flatten(static)
-    jitted = _jitted(function, is_small and on_cpu() and not is_staged(arrays))
-    return jitted(arrays, (structure, tuple(leaves)))
+    is_concrete, place = not is_staged(arguments), contextlib.nullcontext()
+    numbers = sum(leaf.size for leaf in jax.tree.leaves(arguments) if eqx.is_array(leaf))
+    if is_concrete and (is_small or numbers <= _FEW_NUMBERS) and _may_leave_accelerator():
+        arguments, place = jax.device_get(arguments), jax.default_device("cpu")
+    with place:
+        arrays, static = eqx.partition(on_device(arguments), eqx.is_array)
+        leaves, structure = jax.tree.flatten(static)
+        jitted = _jitted(function, is_small and is_concrete and on_cpu())
+        return jitted(arrays, (structure, tuple(leaves)))
 
 
 def is_ours(tree: Any) -> bool:
@@ -39,6 +48,13 @@ def is_ours(tree: Any) -> bool:
         else callable(node)
     )
     return not any(map(is_foreign, jax.tree.leaves(tree, is_leaf=is_foreign)))
+
+
+def _may_leave_accelerator() -> bool:
+    """Not if the user has chosen a device, or has kept JAX from the CPU."""
+    config: Any = jax.config
+    has_cpu = "cpu" in (config.jax_platforms or "cpu")
+    return has_cpu and config.jax_default_device is None and not on_cpu()
 
 
 @functools.cache

@@ -17,8 +17,14 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
+def default_platform() -> str:
+    """Where new arrays go. A user's `jax.default_device` counts."""
+    device: Any = jax.config.jax_default_device  # pyright: ignore[reportAttributeAccessIssue]
+    return getattr(device, "platform", device) or jax.default_backend()
+
+
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return default_platform() == "cpu"
 
 
 def pool_shape(work: int, *, holds_profiles: bool) -> PoolShape:
@@ -40,7 +46,7 @@ def pool_shape(work: int, *, holds_profiles: bool) -> PoolShape:
 
 def compiler_options(platform: str | None = None) -> dict[str, Any] | None:
     """For a loop of small steps, of which each core runs its own copy."""
-    platform = platform or jax.default_backend()
+    platform = platform or default_platform()
     if platform == "gpu":
         # The whole loop as one graph, so that no step waits for the host to read its condition.
         kinds = "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,WHILE,CONDITIONAL"
@@ -58,14 +64,14 @@ def compiled(function: Callable[P, Result]) -> Callable[P, Result]:
     """`function` under `jit` with those options. Whatever is not an array is static."""
 
     @functools.cache
-    def jitted() -> Any:
+    def jitted(platform: str) -> Any:
         def run(arrays: Any, static: Any) -> Result:
             layout, others = static
             leaves = (b if a is None else a for a, b in zip(arrays, others, strict=True))
             return function(*layout.unflatten(leaves))  # pyright: ignore[reportCallIssue]
 
         run.__name__ = function.__name__
-        return jax.jit(run, static_argnums=1, compiler_options=compiler_options())
+        return jax.jit(run, static_argnums=1, compiler_options=compiler_options(platform))
 
     # `eqx.filter_jit` takes no such options, and several times longer over each call.
     @functools.wraps(function)
@@ -73,7 +79,7 @@ def compiled(function: Callable[P, Result]) -> Callable[P, Result]:
         leaves, layout = jax.tree.flatten(arguments)
         arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
         others = tuple(leaf if a is None else None for leaf, a in zip(leaves, arrays, strict=True))
-        return jitted()(arrays, (layout, others))
+        return jitted(default_platform())(arrays, (layout, others))
 
     return call  # pyright: ignore[reportReturnType]
 
