@@ -23,9 +23,10 @@ def wait_for(label: str, work: Callable[[Notify], Result]) -> Result:
     future = executor.submit(work, lambda done, total: counts.update(completed=done, total=total))
     executor.shutdown(wait=False)
     show_at, draw = time.monotonic() + QUIET_SECONDS, None
+    is_watched = sys.stderr and sys.stderr.isatty()  # asked now, since a bar replaces the stream
     with contextlib.ExitStack() as cleanup:
         while not concurrent.futures.wait([future], timeout=0.1).done:
-            if time.monotonic() >= show_at and sys.stderr and sys.stderr.isatty():
+            if is_watched and time.monotonic() >= show_at:
                 draw = draw or _bar(label, cleanup)
                 draw(**counts)
     return future.result()
