@@ -203,7 +203,8 @@ def main() -> None:
     add = parser.add_argument
     add("--cases", nargs="+", choices=names, default=names, metavar="CASE", help=" ".join(names))
     fitting = [name for name, entry in CONTENDERS.items() if backend in entry.backends]
-    add("--contenders", nargs="*", choices=fitting, default=fitting)
+    usual = [name for name in fitting if name != "egttools" or sys.version_info < (3, 13)]
+    add("--contenders", nargs="*", choices=fitting, default=usual)
     add("--starts", type=int, help="how many starts are timed for each game")
     add("--quick", action="store_true", help="one game and few starts: rough figures")
     options = parser.parse_args()
