@@ -94,13 +94,13 @@ def gradient_search(**options: Any) -> Any:
     return qj.search(subsidised, np.zeros((2, 5)), budget=BUDGET, **goal, **options)
 
 
-def random_search(keep_going: Callable[[int], bool], starts: int) -> np.ndarray:
+def random_search(keep_going: Callable[[int], bool], starts: int, seed: int) -> np.ndarray:
     """Perturbs the best transfers so far, and shrinks them while they still win.
 
     It has a head start: it begins with a subsidy for the efficient action, and never proposes to
     pay for all actions alike.
     """
-    random, tries = np.random.default_rng(0), 0
+    random, tries = np.random.default_rng(seed), 0
     centred = lambda transfers: transfers - transfers.mean(1, keepdims=True)
     sized = lambda transfers, size: transfers * size / np.linalg.norm(transfers)
     best = trial = sized(centred(np.array(EFFICIENT)), BUDGET)
@@ -113,22 +113,23 @@ def random_search(keep_going: Callable[[int], bool], starts: int) -> np.ndarray:
     return best
 
 
-def against_chance(steps: int, starts: int) -> None:
-    search = lambda: gradient_search(steps=steps, starts=starts, final_starts=20_000)
-    _, first = timed(search)
-    found, seconds = timed(search)
-    tries, end = [0], clock() + seconds
-    rival = random_search(lambda count: tries.append(count) or clock() < end, starts)
-    outcome = lambda t: f"norm {np.linalg.norm(t):.2f}, wins {share(t, 100_000, seed=1):.1%}"
-    table(
-        "Least transfers that win 90% of starts in a risky 5×5 game",
-        {
-            f"`qj.search`, {steps} steps, first call": f"{first:.1f} s",
-            "Later calls": f"{seconds:.1f} s",
-            "Its transfers": outcome(found.parameters),
-            f"Random search in the same time, {tries[-1]} tries": outcome(rival),
-        },
+def against_chance(steps: int, starts: int, seeds: int = 7) -> None:
+    """Both searches are random, so one seed would say little."""
+    search = lambda seed: gradient_search(
+        steps=steps, starts=starts, final_starts=20_000, seed=seed
     )
+    outcome = lambda t: f"{np.linalg.norm(t):.2f} | {share(t, 100_000, seed=99):.1%}"
+    print("Least transfers that win 90% of starts in a risky 5×5 game.", end=" ")
+    print(f"The first call of `qj.search` takes {timed(lambda: search(0))[1]:.1f} s.\n")
+    print("| Seed | Seconds | `qj.search`: norm | Wins | Random search: norm | Wins |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    for seed in range(seeds):
+        found, seconds = timed(lambda seed=seed: search(seed))
+        end = clock() + seconds
+        rival = random_search(lambda _, end=end: clock() < end, starts, seed)
+        cells = f"{seconds:.1f} | {outcome(found.parameters)} | {outcome(rival)}"
+        print(f"| {seed} | {cells} |", flush=True)
+    print()
 
 
 def horizons(seeds: int = 16) -> None:

@@ -21,13 +21,17 @@ def test_the_worst_coordination_game_for_gradient_descent_meets_the_bound():
 
 @pytest.mark.slow
 def test_least_transfers_make_the_efficient_equilibrium_win():
-    found = benchmark.gradient_search(steps=60, starts=2048, final_starts=20_000)
     assert benchmark.share(np.zeros((2, 5)), 10_000) < 0.05
-    assert found.reached_target and benchmark.share(found.parameters, 10_000, seed=1) > 0.89
-    assert benchmark.share(0.95 * found.parameters, 10_000) < 0.9
-    # The benchmark gives the two the same time. In it, a step takes as long as about four tries.
-    rival = benchmark.random_search(lambda tries: tries < 4 * 60, starts=2048)
-    assert found.size < np.linalg.norm(rival)
+    sizes, rivals = [], []
+    for seed in range(5):
+        found = benchmark.gradient_search(steps=60, starts=2048, final_starts=20_000, seed=seed)
+        assert found.reached_target and benchmark.share(found.parameters, 10_000, seed=99) > 0.89
+        assert benchmark.share(0.95 * found.parameters, 10_000) < 0.9
+        # The benchmark gives the two the same time. In it, a step takes as long as five tries.
+        rival = benchmark.random_search(lambda tries: tries < 5 * 60, 2048, seed)
+        sizes.append(found.size)
+        rivals.append(np.linalg.norm(rival))
+    assert np.mean(sizes) < np.mean(rivals)
 
 
 @pytest.mark.slow
