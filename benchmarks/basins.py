@@ -216,7 +216,7 @@ def main() -> None:
     entries = [CONTENDERS[name] for name in options.contenders]
     packages = ["numba", *(entry.package for entry in entries)]
     if missing := {name for name in packages if importlib.util.find_spec(name) is None}:
-        gpu = " 'cubie[cuda12]==0.14.*'" if missing & {"cubie", "numba_cuda"} else ""
+        gpu = " 'cubie[cuda13]==0.14.*'" if missing & {"cubie", "numba_cuda"} else ""
         parser.error(f"{', '.join(sorted(missing))} not found: pip install '.[benchmark]'{gpu}")
 
     # A program read from disk would flatter the first call.

@@ -69,7 +69,7 @@ def recurrence_times(orbit: Any, times: Any, radius: float = 0.01) -> Returns:
         raise ValueError("times must be a vector that rises")
     if not parts or any(part.ndim != 2 or len(part) != len(times) for part in parts):
         raise ValueError(f"orbit must have one array of shape ({len(times)}, actions) per player")
-    apart = np.max([abs(part - part[0]).max(1) for part in parts], 0)
+    apart = np.stack([abs(part - part[0]).max(1) for part in parts]).max(0)
     # Points that follow the same number of far ones belong to one visit.
     visit = np.cumsum(apart > 2 * radius)
     near = np.flatnonzero((apart <= radius) & (visit > 0))

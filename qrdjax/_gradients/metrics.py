@@ -111,4 +111,4 @@ def custom_metric(game: Game, metric: Callable[[Any], Any]) -> Custom:
 
 
 def _run(jaxpr: Any, constants: list[Array], x: Stacked) -> Scalar:
-    return core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, constants))(x)[0]
+    return core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, constants))(x)[0]  # pyright: ignore[reportPrivateImportUsage]

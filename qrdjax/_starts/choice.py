@@ -55,5 +55,5 @@ def _check_concrete(distribution: Any) -> None:
         raise ValueError("distribution must be concrete here, not traced by jit, vmap or grad")
     # One that was built under jit, or updated by an optimiser, has not been checked.
     arrays = [leaf for leaf in jax.tree.leaves(distribution) if isinstance(leaf, jax.Array)]
-    if any(np.isnan(leaf).any() for leaf in arrays):
+    if any(np.isnan(np.asarray(leaf)).any() for leaf in arrays):
         raise ValueError("distribution holds a NaN")

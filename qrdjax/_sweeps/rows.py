@@ -54,7 +54,7 @@ def rows_of(plan: Plan, fleet: Fleet, rule: AbstractDynamics) -> Iterator[Rows]:
                 yield _of_certified(plan, picked(block, own), codes[low:high][own], outcomes.shape)
             fitted = rule.fitted(block.games.shape)
             for game in np.flatnonzero(~plain):
-                if (at := low + game) not in censuses:
+                if (at := int(low + game)) not in censuses:
                     index, seed, one = picked(block, game)
                     censuses[at] = int(index), one, _census(plan, one, fitted, int(seed))
                 index, one, census = censuses[at]

@@ -47,7 +47,7 @@ def gap_history(run: Run, *, ax: Axes | None = None) -> Axes:
             shown = np.where((gap > 0) & (history.steps > 0), gap, np.nan)
             look = {"color": _style.colour(index), "linestyle": _style.dashes(index)}
             ax.plot(history.steps, shown, label=name, linewidth=1.2, **look)
-    if any(np.isfinite(line.get_ydata()).any() for line in ax.lines):
+    if any(np.isfinite(np.asarray(line.get_ydata())).any() for line in ax.lines):
         ax.set(xscale="log", yscale="log")
     return _finished(ax, run, "gap")
 

@@ -78,7 +78,7 @@ class Plane:
         for name, corner, (dx, dy, ha, va) in zip(names, corners, places, strict=True):
             if name not in drawn:
                 offset = {"xytext": (dx, dy), "textcoords": "offset points"}
-                ax.annotate(name, corner, ha=ha, va=va, usetex=False, **offset)
+                ax.annotate(name, (corner[0], corner[1]), ha=ha, va=va, usetex=False, **offset)
         return border
 
 
