@@ -33,6 +33,8 @@ def commands() -> None:
         "qrdjax --help": [*program, "--help"],
         "qrdjax info stag-hunt": [*program, "info", "stag-hunt"],
         "qrdjax basins stag-hunt": [*program, "basins", "stag-hunt"],
+        "qrdjax basins stag-hunt --starts 1e8": [*program, "basins", "stag-hunt", "--starts=1e8"],
+        "qrdjax learn stag-hunt --steps 1e7": [*program, "learn", "stag-hunt", "--steps=1e7"],
     }
     print(f"| Command | First (s) | Later (s) | Over `{BASELINE}` |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as cache:

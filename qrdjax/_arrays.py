@@ -90,6 +90,13 @@ def across_lanes(values: Array, like: Array) -> Array:
     return values.reshape(values.shape + (1,) * (like.ndim - values.ndim))
 
 
+def in_batches(function: Any, x: Array, work: int, shape: tuple[int, ...] = ()) -> np.ndarray:
+    """A function of many lanes, on the host and in bounded memory. `shape` is a lane's result's."""
+    size = max(1, 2**22 // work)
+    parts = [function(x[..., at : at + size]) for at in range(0, x.shape[-1], size)]
+    return np.concatenate(parts, -1) if parts else np.zeros((*shape, 0))
+
+
 def constant(values: Array) -> Array:
     """The same values, hidden from differentiation."""
     return jax.lax.stop_gradient(values) if is_traced(values) else values

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from jaxtyping import Float, Int
 
+from .._arrays import in_batches
 from .._limits.certify import UNCERTIFIED
 from .._limits.classify import Ends
 from .._limits.engine import Chunk, Engine
@@ -129,12 +130,6 @@ class Census:
             self.cycling_play += _exact(ends.x[..., cycling]).sum(-1)
             self.cycling_welfare += ends.observed[cycling].sum(dtype=np.float64)
             self.cycling_windows += np.log(window / self.engine.time_scale).sum(1)
-
-
-def in_batches(metric: Metric, x: Stacked, work: int) -> PerLane:
-    size = max(1, 2**22 // work)
-    parts = [metric(x[..., at : at + size]) for at in range(0, x.shape[-1], size)]
-    return np.concatenate(parts, -1)
 
 
 def _certified(

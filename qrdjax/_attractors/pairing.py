@@ -10,11 +10,11 @@ import scipy.spatial
 from jaxtyping import Int
 
 from .. import _measures
-from .._arrays import distance
+from .._arrays import distance, in_batches
 from .._measures import Estimate, Sample, powers
 from ..games._profiles import Profile
 from .arrival import limits_of
-from .census import Census, Indices, in_batches
+from .census import Census, Indices
 from .register import NO_LIMIT, UNRESOLVED
 from .result import Basins
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, overload
+from collections.abc import Sequence
+from typing import overload
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
+from .._arrays import in_batches
 from ..games._game import Game
 from ..games._payoffs import AbstractWelfare, Stacked
 from ..games._profiles import Profile, unstack
@@ -16,7 +17,6 @@ from ._methods import find
 from ._supports import Found
 from ._tables import concrete
 
-_BATCH_ENTRIES = 2**22
 # In a sum, relative to the sizes of its terms.
 _ROUNDING = 1e-14
 
@@ -56,7 +56,7 @@ class Equilibria(Sequence[Equilibrium]):
         self.is_pure = ((found.x > 0).sum(1) == 1).all(0)
         own = game.incentives
         paid = lambda x: (x * own.vectors(x)).sum(1) + own.baseline(x)
-        self.payoffs = _in_batches(game, paid, found.x, (len(game.shape),)).T
+        self.payoffs = in_batches(paid, found.x, game.incentives.work, (len(game.shape),)).T
 
     @property
     def complete(self) -> bool:
@@ -127,16 +127,8 @@ def welfare_at(game: Game, x: Stacked) -> Float[np.ndarray, " lanes"]:
     """Welfare, which is exactly 0 where it cannot be told from 0: ratios depend on its sign."""
     absolute = lambda leaf: abs(leaf) if np.asarray(leaf).dtype.kind == "f" else leaf
     sizes: AbstractWelfare = jax.tree.map(absolute, game.social)
-    welfare = _in_batches(game, game.social.total, x, ())
+    welfare = in_batches(game.social.total, x, game.incentives.work)
     small = np.flatnonzero(abs(welfare) <= _ROUNDING * max(map(abs, sizes.total_bounds())))
-    size = _in_batches(game, sizes.total, x[..., small], ())
+    size = in_batches(sizes.total, x[..., small], game.incentives.work)
     welfare[small[abs(welfare[small]) <= _ROUNDING * abs(size)]] = 0
     return welfare
-
-
-def _in_batches(
-    game: Game, function: Callable[[Stacked], Any], x: Stacked, shape: tuple[int, ...]
-) -> np.ndarray:
-    size = max(1, _BATCH_ENTRIES // game.incentives.work)
-    parts = [function(x[..., first : first + size]) for first in range(0, x.shape[-1], size)]
-    return np.concatenate([np.zeros(shape + (0,)), *parts], -1)
