@@ -94,9 +94,10 @@ def test_trajectory_agrees_with_scipy(name):
     dynamics, rule = RULES[name]
     times = [0.3, 1.0, 6.0]
     expected = solve(reference_field(rule), START, 6, t_eval=times).y.T
-    np.testing.assert_allclose(
-        np.hstack(qj.trajectory(GAME, dynamics, START, times)), expected, atol=3e-5
-    )
+    # This orbit of BNN magnifies each step's error about sixty times.
+    options = {"tolerance": 1e-7} if name == "bnn" else {}
+    found = qj.trajectory(GAME, dynamics, START, times, **options)
+    np.testing.assert_allclose(np.hstack(found), expected, atol=3e-5)
 
 
 @pytest.mark.parametrize("name", RULES)
@@ -265,10 +266,10 @@ def test_bad_input_is_refused(run, message):
         run()
 
 
-def first_passage(field, start, limit, epsilon):
+def first_passage(field, start, limit, epsilon, max_step):
     near = lambda t, s: abs(s - limit).max() - epsilon
     near.terminal = True
-    return solve(field, start, 1e9, events=near).t_events[0][0]
+    return solve(field, start, 1e9, events=near, max_step=max_step).t_events[0][0]
 
 
 @pytest.mark.parametrize(
@@ -287,8 +288,11 @@ def test_arrival_times_agree_with_scipy_events(name, game, epsilon):
     result = qj.basins(game, dynamics, starts=12)
     field, starts = reference_field(rule, *game.payoffs), zip(*result.starts, strict=True)
     pairs = zip(starts, np.hstack(result.limits), strict=True)
-    expected = [first_passage(field, start, limit, epsilon) for start, limit in pairs]
-    np.testing.assert_allclose(result.arrival_times(epsilon), expected, rtol=1e-3)
+    # SciPy looks for events only at the ends of its steps, and so would miss a spiral's graze.
+    max_step = 0.02 if game is PENNIES else np.inf
+    expected = [first_passage(field, start, limit, epsilon, max_step) for start, limit in pairs]
+    rtol = 1e-3 if epsilon > 1e-6 else 5e-3  # the least ε is only 8 times float32's spacing
+    np.testing.assert_allclose(result.arrival_times(epsilon), expected, rtol=rtol)
 
 
 def test_arrival_is_at_once_inside_the_ball_and_never_without_a_limit():
