@@ -151,10 +151,10 @@ def sato(tie, ks, duration):
     [(0, [0] * 5), (0.25, [49.0, 35.3, 16.6, 0.4, 0.4]), (0.5, [61.6, 35.0, 28.1, 12.1, 0.2])],
 )
 def test_chaos_in_rock_paper_scissors(tie, published, float64):
-    # One chaotic orbit's estimate depends on rounding, so the widest sea gets several.
-    found = sato(tie, [1, 2, 3, 4, 5, *(1 + 1e-6 * np.arange(1, 7))], 40_000)
-    widest = np.median([found[0], *found[5:]])
-    assert widest == pytest.approx(published[0], rel=0.2, abs=0.5) and abs(found[4]) < 0.5
+    # One chaotic orbit's estimate depends on rounding, so each start gets close neighbours.
+    ks = np.arange(1, 6)[:, None] + 1e-6 * np.arange(9)
+    found = np.median(sato(tie, ks.ravel(), 40_000).reshape(ks.shape), 1)
+    assert found[0] == pytest.approx(published[0], rel=0.2, abs=0.5) and abs(found[4]) < 0.5
     # The narrower seas are sticky: estimates for tie = 0.25, k = 2 wander between 15 and 36.
     assert found[1:4] == pytest.approx(published[1:4], rel=0.6, abs=0.5)
 
