@@ -91,7 +91,7 @@ class Sensitivity:
         limits: dict[str, float] = {}
         family = lambda panel: panel.name.split("[")[0]
         for panel in panels:
-            largest = np.nan_to_num(abs(panel.gradient)).max()
+            largest = float(np.nan_to_num(abs(panel.gradient)).max())
             limits[family(panel)] = max(limits.get(family(panel), 0), largest)
         for index, panel in enumerate(panels):
             _draw(figure.add_subplot(grid[index]), panel, limits[family(panel)] or 1.0)

@@ -133,7 +133,7 @@ def _structure(summary: "Summary") -> list[tuple[str, str]]:
         kind = f"weighted, with weights {_listed([f'{w:.6g}' for w in potential.weights])}"
     if potential is not None and math.prod(summary.game.shape) <= 16:
         table = potential.table
-        step = 1e-6 * (abs(table).max() or 1)
+        step = 1e-6 * float(abs(table).max() or 1)
         form = "xᵀSx / 2 with S = " if summary.game.is_one_population else ""
         kind += f"; Φ = {form}{_nested(table, step)}"
     if summary.perfectly_regular is False:
