@@ -141,6 +141,7 @@ def test_trajectory_takes_batches_and_stock_solvers():
         (lambda: qj.QRD(1).vector_field(GAME, START[::-1]), r"profile\[0\] must have shape"),
         (lambda: qj.trajectory(GAME, qj.QRD(1), START, [-1]), "times must be at least 0"),
         (lambda: qj.trajectory(GAME, qj.QRD(1), START, 1, solver=diffrax.Euler()), "solver"),
+        (lambda: qj.basins(GAME, qj.QRD(1), solver=diffrax.Kvaerno3()), "implicit"),
         (lambda: qj.trajectory(GAME, qj.QRD(1), START, 99, max_steps=2), "max_steps = 2"),
     ],
 )

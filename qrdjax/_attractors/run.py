@@ -52,7 +52,7 @@ def basins(
             are at most this wide. The result's `precision_met` and `shortfall` say how that went.
         tolerance: The error allowed in each step. By default it follows the dynamic, and shrinks
             with the sampling error past a million starts.
-        solver: Any adaptive Diffrax solver, in place of the default.
+        solver: Any explicit, adaptive Diffrax solver, in place of the default.
         max_steps: The most steps for one start, after which it is unresolved.
         progress: Called with the starts done and the starts planned, after each chunk.
     """

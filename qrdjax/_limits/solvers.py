@@ -118,6 +118,12 @@ def check_solver(solver: Any) -> None:
             "solver must be a Diffrax solver with an error estimate, such as diffrax.Tsit5(), "
             f"not {type(solver).__name__}"
         )
+    # At q = 0 one mislabels about 1% of the starts.
+    if isinstance(solver, diffrax.AbstractImplicitSolver):
+        raise ValueError(
+            f"solver must be explicit, such as diffrax.Tsit5(), but {type(solver).__name__} is "
+            "implicit, and would misjudge its error where an orbit turns a corner"
+        )
 
 
 # The field travels as `args`, so that gradients reach it under every adjoint.

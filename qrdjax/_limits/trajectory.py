@@ -39,7 +39,7 @@ def trajectory(
         start: A profile, or a batch of them with leading axes.
         times: A time or a vector of times, none negative, in any order.
         tolerance: The error allowed in each step: 1e-6, or 1e-10 in float64.
-        solver: Any adaptive Diffrax solver. The default is Tsitouras' pair of order 5.
+        solver: Any explicit, adaptive Diffrax solver. The default is Tsitouras' pair of order 5.
         adjoint: How Diffrax differentiates. Pass `diffrax.ForwardMode()` for `jvp` and `jacfwd`.
         max_steps: A solve that needs more raises an error; if traced, it gives NaN.
 
