@@ -7,11 +7,13 @@ import sys
 import time
 import traceback
 from typing import NamedTuple
+from unittest import mock
 
 import jax
 import numpy as np
 
 import qrdjax as qj
+from qrdjax._limits import hardware
 
 from . import machine, rules
 from .cases import CASES, UNRESOLVED, Case, Contender, Labels, Matrix, Starts, tally, uniform_starts
@@ -85,6 +87,8 @@ def game_for(case: Case, matrix: Matrix) -> "qj.Game":
 
 
 def measure_qrdjax(case: Case, sample: Sample, effort: Effort) -> Row:
+    is_long = effort.starts >= hardware.LONG_RUN
+
     def basins(matrix: Matrix, starts: int | tuple[Starts, ...]) -> qj.Basins:
         return qj.basins(game_for(case, matrix), qj.QRD(case.q), starts=starts, seed=0)
 
@@ -97,7 +101,9 @@ def measure_qrdjax(case: Case, sample: Sample, effort: Effort) -> Row:
         ]
 
     def labels(matrix: Matrix) -> Labels:
-        result = basins(matrix, tuple(sample.starts.swapaxes(0, 1)))
+        # So few starts must be given the kernels that the timed runs get.
+        with mock.patch.object(hardware, "LONG_RUN", 0 if is_long else hardware.LONG_RUN):
+            result = basins(matrix, tuple(sample.starts.swapaxes(0, 1)))
         return np.array([*codes(result), UNRESOLVED])[result.labels]
 
     def shares(matrix: Matrix) -> Matrix:
@@ -111,8 +117,9 @@ def measure_qrdjax(case: Case, sample: Sample, effort: Effort) -> Row:
 
     qj.basins, qj.games.diagonal  # noqa: B018 (lazy imports, which are timed for no entrant)
     jax.clear_caches()
-    first_call = rules.first_call_cost(lambda: job(effort.starts // 10, sample.games[:1]))
-    job(effort.starts // 10)
+    few = hardware.LONG_RUN if is_long else effort.starts // 10
+    first_call = rules.first_call_cost(lambda: job(few, sample.games[:1]))
+    job(few)
     # A rare start can need a program that no earlier one did. Such a run is not a warm one.
     before = len(compilations())
     timing = rules.steady(job, effort.starts, effort.games, effort.timing_seconds)

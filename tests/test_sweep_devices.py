@@ -100,6 +100,7 @@ def test_the_kernel_lowers_for_cuda_and_tpu(monkeypatch, family, grid, rule):
 
     for module in (hardware, buckets):
         monkeypatch.setattr(module, "on_cpu", lambda: False)
+    monkeypatch.setattr(hardware, "has_kernels", lambda _: False)
     monkeypatch.setattr(many_games, "_compiled", capture)
     with pytest.raises(Captured) as caught:
         qj.sweep(family, rule, grid)

@@ -12,6 +12,7 @@ from .._dynamics.chart import Field, Start
 from ..games._dense import profile_number
 from ..games._payoffs import AbstractCertificate, Stacked
 from .flow import Flow, Position
+from .fused import fused
 from .pool import AbstractProcess, PoolShape, run_pool
 
 # The outcome of a start that this path cannot decide.
@@ -55,13 +56,13 @@ class Certify(AbstractProcess):
 
 
 def tallied(
-    process: Certify, draw: Any, count: Int[Array, ""], shape: PoolShape
+    process: Certify, draw: Any, count: Int[Array, ""], shape: PoolShape, most_lines: int
 ) -> tuple[list[Int[Array, " piece"]], Int[Array, " profiles"]]:
     """The outcomes of a pool in few bytes, and how often each profile is among them.
 
     They come in equal pieces, so that a short run fetches only the first from the device.
     """
-    codes = run_pool(process, draw, count, shape)
+    codes = run_pool(fused(process, most_lines), draw, count, shape)
     profiles = math.prod(process.flow.field.payoffs.shape)
     # Neighbours count in different copies of the table, or they would wait for each other.
     copies, jobs = max(min(shape.lanes // 64, 2**16 // profiles), 1), jnp.arange(len(codes))

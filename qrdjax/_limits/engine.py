@@ -17,7 +17,8 @@ from ..games._game import Game
 from .certify import UNCERTIFIED, tallied
 from .classify import Classify, Ends
 from .flow import Flow
-from .hardware import compiled, map_in_order, pool_shape, worker_count
+from .fused import fused
+from .hardware import compiled, kernel_lines, map_in_order, pool_shape, worker_count
 from .pool import run_pool
 from .setup import prepare_concrete
 
@@ -27,7 +28,8 @@ _WORK_PER_CHUNK = 2e7
 
 class Chunk(NamedTuple):
     first: int
-    codes: Int[np.ndarray, " size"]  # a strict equilibrium's number, or UNCERTIFIED
+    # For each start, a strict equilibrium's number or UNCERTIFIED. Joining them can wait.
+    codes: list[Int[np.ndarray, " piece"]]
     pending: Int[np.ndarray, " lanes"]  # where the codes are UNCERTIFIED
     ends: Ends | None  # for those starts
     tally: Int[np.ndarray, " profiles"] | None = None  # the count of each number, if it is known
@@ -54,7 +56,7 @@ class Engine:
         self._setup, self._observer, self._max_steps = setup, game.social, max_steps
         self._fast = on_device(setup.fast(max_steps))
         self.numbered_profiles = 0 if self._fast is None else math.prod(game.shape)
-        self._slow_steps_per_start = 0.0
+        self._starts, self._slow_steps_per_start = starts, 0.0
 
     def pilot(self, source: AbstractSource, size: int) -> Chunk:
         """Runs the first few starts, and plans the rest by what they needed."""
@@ -80,7 +82,7 @@ class Engine:
     def run_listed(self, process: Any, pick: Any, indices: Int[np.ndarray, " lanes"]) -> Any:
         """A process's outcomes for `pick(indices)`, a capacity at a time."""
         shape = pool_shape(self.payoffs.work, holds_profiles=True)
-        parts = []
+        process, parts = fused(process, kernel_lines()), []
         for batch in np.split(indices, range(shape.capacity, len(indices), shape.capacity)):
             starts = listed(pick(batch), shape.capacity)
             parts.append(_head(_outcomes(process, starts, np.int32(len(batch)), shape), len(batch)))
@@ -99,25 +101,26 @@ class Engine:
         codes, tally = self._certify(source, first, size)
         if tally.sum() == size:
             return Chunk(first, codes, np.zeros(0, int), None, tally)
-        pending = np.flatnonzero(codes == UNCERTIFIED)
+        pending = np.flatnonzero(np.concatenate(codes) == UNCERTIFIED)
         return Chunk(first, codes, pending, self.follow(source, first + pending), tally)
 
     def _certify(
         self, source: AbstractSource, first: int, size: int
-    ) -> tuple[Int[np.ndarray, " size"], Int[np.ndarray, " profiles"]]:
+    ) -> tuple[list[Int[np.ndarray, " piece"]], Int[np.ndarray, " profiles"]]:
         if self._fast is None:
-            return np.full(size, UNCERTIFIED, np.int8), np.zeros(0, int)
+            return [np.full(size, UNCERTIFIED, np.int8)], np.zeros(0, int)
         shape = pool_shape(self.payoffs.work, holds_profiles=not source.on_device)
+        lines = kernel_lines(self._starts)
         codes, tally = [], np.zeros(self.numbered_profiles, int)
         for at in range(first, first + size, shape.capacity):
             count = min(shape.capacity, first + size - at)
             starts = source.chunk(at, count, shape.capacity)
-            pieces, counts = _tallied(self._fast, starts, np.int32(count), shape)
+            pieces, counts = _tallied(self._fast, starts, np.int32(count), shape, lines)
             whole, rest = divmod(count - 1, len(pieces[0]))
             codes += jax.device_get(pieces[: whole + 1])
-            codes[-1] = codes[-1][: rest + 1]  # before joining, or the census would keep the tail
+            codes[-1] = codes[-1][: rest + 1].copy()  # or the census would keep the tail
             tally += np.asarray(counts)
-        return np.concatenate(codes), tally
+        return codes, tally
 
 
 _outcomes, _tallied = compiled(run_pool), compiled(tallied)

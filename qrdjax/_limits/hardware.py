@@ -9,12 +9,15 @@ from typing import Any, ParamSpec, TypeVar
 
 import equinox as eqx
 import jax
+import jax.extend
 
 from .pool import PoolShape
 
 P = ParamSpec("P")
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+LONG_RUN = 10_000_000
 
 
 def default_platform() -> str:
@@ -25,6 +28,32 @@ def default_platform() -> str:
 
 def on_cpu() -> bool:
     return default_platform() == "cpu"
+
+
+def has_pallas() -> bool:
+    """Pallas promises no stable interface, so only the releases that we know are trusted."""
+    return (0, 11, 2) <= jax.__version_info__ < (0, 13)
+
+
+def has_kernels(device: Any = None) -> bool:
+    """Whether Pallas can make kernels for a device: by default, the one to which arrays go."""
+    # They have yet to run on a real GPU, so they must be asked for.
+    if os.environ.get("QRDJAX_GPU_KERNELS") != "1" or not has_pallas():
+        return False
+    default = jax.extend.backend.get_default_device()
+    # It compiles for the default device's generation. Those of AMD are not numbers.
+    generation = str(getattr(default, "compute_capability", "")).split(".")[0]
+    return generation in ("8", "9", "10") and (device or default).device_kind == default.device_kind
+
+
+def kernel_lines(starts: int = 0, device: Any = None) -> int:
+    """The longest program that is worth making into a kernel, for a run of so many starts.
+
+    A short one compiles as quickly as its arrays would. A long one takes some seconds more.
+    """
+    if not has_kernels(device):
+        return 0
+    return 14_000 if starts >= LONG_RUN else 2_600
 
 
 def pool_shape(work: int, *, holds_profiles: bool) -> PoolShape:

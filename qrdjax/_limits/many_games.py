@@ -15,6 +15,7 @@ from jaxtyping import Bool, Int, UInt32
 from .._arrays import Array, across_lanes, float_dtype
 from .._dynamics.chart import Start
 from .._starts.draws import AbstractDistribution, uniforms
+from .fused import fused
 from .hardware import compiler_options
 from .pool import AbstractProcess, PoolShape, run_pool, take
 
@@ -29,16 +30,19 @@ class ManyGames(AbstractProcess):
     shared: Any  # the rest of the process
     # Whether its formulas take a table for each lane. If not, they are mapped over the lanes.
     has_lanes: bool = eqx.field(static=True)
+    most_lines: int = eqx.field(static=True, default=0)  # of a kernel, which needs such tables
 
     def init(self, start: tuple[Start, Array]) -> tuple[Any, Array]:
         profile, game = start
         return self._in(game, lambda process, start: process.init(start))(profile), game
 
     def step(self, state: tuple[Any, Array]) -> tuple[Any, Array]:
-        return self.stepper(state)(state)
+        return self.stepper(state, self.running(state))(state)
 
-    def stepper(self, state: tuple[Any, Array]) -> Callable[[Any], Any]:
-        step = self._in(state[1], lambda process, state: process.step(state))
+    def stepper(
+        self, state: tuple[Any, Array], taken: Bool[Array, " lanes"]
+    ) -> Callable[[Any], Any]:
+        step = self._in(state[1], lambda process, state: process.stepper(state, taken)(state))
         return lambda state: (step(state[0]), state[1])
 
     def running(self, state: tuple[Any, Array]) -> Bool[Array, " lanes"]:
@@ -51,7 +55,7 @@ class ManyGames(AbstractProcess):
         """A method of the process, with each lane in its own game."""
         tables = jax.tree.map(lambda leaf: _of_games(leaf, game), self.tables)
         if self.has_lanes:
-            return functools.partial(method, eqx.combine(tables, self.shared))
+            return functools.partial(method, fused(self.shared, self.most_lines, tables))
 
         def one_lane(tables: Any, value: Any) -> Any:
             value = jax.tree.map(lambda leaf: leaf[..., None], value)
@@ -112,7 +116,7 @@ def run_many(
     )
     leaves, structure = jax.tree.flatten(arguments)
     types = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding) for x in leaves)
-    signature = (mesh, (static, process.has_lanes, shape), structure, types)
+    signature = (mesh, (static, process.has_lanes, process.most_lines, shape), structure, types)
     # Left to `jit`, every thread that arrives during a compilation would repeat it.
     with _lock_for(*signature):
         program = _compiled(*signature)
@@ -134,7 +138,7 @@ def _compiled(mesh: Mesh, static: Any, structure: Any, types: tuple[Any, ...]) -
 
 def kernel(mesh: Mesh, static: Any, own: Any, shared: Any) -> Any:
     """Runs one pool on each device. They exchange nothing."""
-    rest, has_lanes, shape = static
+    rest, has_lanes, most_lines, shape = static
 
     def on_one_device(own: Any, shared: Any) -> Any:
         tables, seeds, jobs = own
@@ -152,7 +156,8 @@ def kernel(mesh: Mesh, static: Any, own: Any, shared: Any) -> Any:
             start = distribution.transform(numbers, across_lanes(mask, numbers))
             return start, game.astype(jnp.int32)
 
-        outcomes = run_pool(ManyGames(tables, process, has_lanes), draw, jobs.count[0], shape)
+        process = ManyGames(tables, process, has_lanes, most_lines)
+        outcomes = run_pool(process, draw, jobs.count[0], shape)
         return jax.tree.map(lambda leaf: leaf[None], outcomes)
 
     specs = (jax.tree.map(_by_last_axis, own), PartitionSpec())

@@ -23,8 +23,8 @@ class AbstractProcess(eqx.Module):
     def step(self, state: Any) -> Any:
         """Advances the running lanes. It leaves the outcomes of the others alone."""
 
-    def stepper(self, state: Any) -> Callable[[Any], Any]:
-        """`step`, for as long as these lanes keep their jobs. It may fetch what they need once."""
+    def stepper(self, state: Any, taken: Bool[Array, " lanes"]) -> Callable[[Any], Any]:
+        """One step or more, for as long as the lanes that are `taken` keep their jobs."""
         return lambda state: self.step(state)
 
     @abc.abstractmethod
@@ -88,7 +88,7 @@ def run_pool(
             busy = lambda state: (process.running(state) & (job < free)).sum()
             enough = jnp.where(served < queued, 3 * lanes // 4, jnp.where(is_last, 0, lanes - 1))
             state = jax.lax.while_loop(
-                lambda state: busy(state) > enough, process.stepper(state), state
+                lambda state: busy(state) > enough, process.stepper(state, job < free), state
             )
             running = process.running(state)
             store = lambda all_, new: all_.at[..., jnp.where(running, free, job)].set(

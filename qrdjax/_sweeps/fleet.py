@@ -15,6 +15,7 @@ from .._dynamics.qrd import QRD
 from .._learners.base import AbstractLearner
 from .._limits.certify import UNCERTIFIED
 from .._limits.classify import Ends
+from .._limits.hardware import kernel_lines
 from .._limits.many_games import Jobs, ManyGames, Seeds, run_many
 from .._limits.pool import PoolShape
 from .._limits.rounds import Rounds
@@ -80,7 +81,9 @@ class Fleet:
             ]
         else:
             loads = list(_loads(chosen, first, span, shape.capacity, slots, devices))
-        parts = []
+        # Few starts take the general path, however long the sweep.
+        starts = self._plan.games * self._plan.starts if process is self._fast else 0
+        lines, parts = kernel_lines(starts, self._devices[0]), []
         for at in range(0, len(loads), devices):
             own = loads[at : at + devices]
             own += [(own[0][0], own[0][1]._replace(count=0))] * (devices - len(own))
@@ -92,7 +95,8 @@ class Fleet:
             ]
             key, mask = self._seeds
             seeds = Seeds(key[:, games], mask[..., games] if mask.ndim == 3 else mask)
-            placed = dataclasses.replace(process, tables=picked(process.tables, games))
+            tables = picked(process.tables, games)
+            placed = dataclasses.replace(process, tables=tables, most_lines=lines)
             parts.append(run_many(placed, self._distribution, seeds, jobs, shape, self._devices))
         return parts[0] if len(parts) == 1 else concatenated(parts)
 
