@@ -13,7 +13,7 @@ import qrdjax as qj
 from qrdjax._arrays import on_device
 from qrdjax._kernels.lane import Lane
 from qrdjax._kernels.program import Unsupported
-from qrdjax._limits import engine, hardware
+from qrdjax._limits import engine, hardware, many_games
 from qrdjax._limits.fused import Fused, fused
 from qrdjax._limits.pool import PoolShape
 from qrdjax._limits.setup import prepare_concrete
@@ -142,6 +142,7 @@ def with_and_without(monkeypatch):
             return job()
 
     jax.clear_caches()  # so that every kernel is traced here, and counted
+    many_games._compiled.cache_clear()
     return lambda job: (run(job, True), run(job, False), len(launches))
 
 

@@ -54,7 +54,7 @@ class Census:
         self.cycling_windows = np.zeros(2)
         self._slots = np.zeros(0, np.uint8)
         # The codes of later chunks, and the slots of their uncertified starts.
-        self._unread: list[tuple[list[Indices], Indices]] = []
+        self._unread: list[tuple[Indices, Indices]] = []
         self._slot_of_code = np.full(engine.numbered_profiles, UNRESOLVED, np.int32)
 
     def add(self, chunk: Chunk) -> None:
@@ -71,7 +71,7 @@ class Census:
         counts[:, self._slot_of_code[codes]] += hits
         self.counts = _widened(self.counts, known) + counts
         self._unread.append((chunk.codes, late.astype(np.min_scalar_type(known))))
-        self.size += sum(map(len, chunk.codes))
+        self.size += len(chunk.codes)
 
     def slots(self) -> Int[np.ndarray, " starts"]:
         """Worked out on request: an accelerator makes starts faster than the host can read them."""
@@ -79,8 +79,7 @@ class Census:
             return self._slots
         table = np.append(self._slot_of_code, [UNRESOLVED])  # UNCERTIFIED picks the last
         table, parts = table.astype(np.min_scalar_type(len(self.register.slots))), [self._slots]
-        for pieces, late in self._unread:
-            codes = np.concatenate(pieces)
+        for codes, late in self._unread:
             parts.append(table[codes])
             parts[-1][codes == UNCERTIFIED] = late
         self._slots, self._unread = np.concatenate(parts), []
@@ -140,9 +139,8 @@ def _certified(
     if chunk.tally is not None and replicates == 1:
         codes = np.flatnonzero(chunk.tally)
         return codes, chunk.tally[None, codes]
-    codes = np.concatenate(chunk.codes)
-    starts = np.flatnonzero(codes != UNCERTIFIED)
-    codes, places = np.unique(codes[starts], return_inverse=True)
+    starts = np.flatnonzero(chunk.codes != UNCERTIFIED)
+    codes, places = np.unique(chunk.codes[starts], return_inverse=True)
     return codes, _by_replicate(chunk.first + starts, places, replicates, len(codes))
 
 

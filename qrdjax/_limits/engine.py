@@ -28,8 +28,7 @@ _WORK_PER_CHUNK = 2e7
 
 class Chunk(NamedTuple):
     first: int
-    # For each start, a strict equilibrium's number or UNCERTIFIED. Joining them can wait.
-    codes: list[Int[np.ndarray, " piece"]]
+    codes: Int[np.ndarray, " size"]  # a strict equilibrium's number, or UNCERTIFIED
     pending: Int[np.ndarray, " lanes"]  # where the codes are UNCERTIFIED
     ends: Ends | None  # for those starts
     tally: Int[np.ndarray, " profiles"] | None = None  # the count of each number, if it is known
@@ -101,14 +100,14 @@ class Engine:
         codes, tally = self._certify(source, first, size)
         if tally.sum() == size:
             return Chunk(first, codes, np.zeros(0, int), None, tally)
-        pending = np.flatnonzero(np.concatenate(codes) == UNCERTIFIED)
+        pending = np.flatnonzero(codes == UNCERTIFIED)
         return Chunk(first, codes, pending, self.follow(source, first + pending), tally)
 
     def _certify(
         self, source: AbstractSource, first: int, size: int
-    ) -> tuple[list[Int[np.ndarray, " piece"]], Int[np.ndarray, " profiles"]]:
+    ) -> tuple[Int[np.ndarray, " size"], Int[np.ndarray, " profiles"]]:
         if self._fast is None:
-            return [np.full(size, UNCERTIFIED, np.int8)], np.zeros(0, int)
+            return np.full(size, UNCERTIFIED, np.int8), np.zeros(0, int)
         shape = pool_shape(self.payoffs.work, holds_profiles=not source.on_device)
         lines = kernel_lines(self._starts)
         codes, tally = [], np.zeros(self.numbered_profiles, int)
@@ -118,9 +117,9 @@ class Engine:
             pieces, counts = _tallied(self._fast, starts, np.int32(count), shape, lines)
             whole, rest = divmod(count - 1, len(pieces[0]))
             codes += jax.device_get(pieces[: whole + 1])
-            codes[-1] = codes[-1][: rest + 1].copy()  # or the census would keep the tail
+            codes[-1] = codes[-1][: rest + 1]  # before joining, or the census would keep the tail
             tally += np.asarray(counts)
-        return codes, tally
+        return np.concatenate(codes), tally
 
 
 _outcomes, _tallied = compiled(run_pool), compiled(tallied)

@@ -123,7 +123,7 @@ def _chunk(outcomes: Outcomes, game: int, shape: tuple[int, ...]) -> Chunk:
     if len(pending):
         ends = jax.tree.map(lambda leaf: leaf[..., own], outcomes.ends)
         ends = ends._replace(x=ends.x[:, : max(shape)])
-    return Chunk(outcomes.first, [codes], pending, ends)
+    return Chunk(outcomes.first, codes, pending, ends)
 
 
 def _of_basins(plan: Plan, result: Basins) -> dict[str, Any]:
