@@ -31,6 +31,10 @@ def is_traced(*values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))  # pyright: ignore[reportAttributeAccessIssue]
 
 
+def is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
 def float_dtype() -> np.dtype:
     """float32, or float64 if the user has turned it on."""
     return np.dtype(jnp.result_type(float))
@@ -50,7 +54,7 @@ def on_device(tree: T) -> T:
 
 def _cast(tree: Any, floats: Any, others: Any) -> Any:
     def cast(leaf: Any) -> Any:
-        if not isinstance(leaf, np.ndarray | np.generic | jax.Array):
+        if not isinstance(leaf, np.ndarray | np.generic | jax.Array) or is_key(leaf):
             return leaf
         return floats(leaf) if jnp.issubdtype(leaf.dtype, jnp.floating) else others(leaf)
 

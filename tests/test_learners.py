@@ -74,6 +74,15 @@ def test_regret_against_an_adversary(rule, regret, bound, float64):
     assert run.regret[0] < bound
 
 
+def test_a_random_adversary_is_its_table_for_each_key():
+    adversary = lambda count, x: jax.random.uniform(jax.random.fold_in(key, count), (3,))
+    for seed in range(2):
+        key = jax.random.key(seed)
+        table = jax.vmap(adversary, (0, None))(np.arange(50), None)
+        runs = [qj.learn_against(one, L.MWU(0.1), 50, np.ones(3) / 3) for one in (adversary, table)]
+        assert_allclose(runs[0].regret, runs[1].regret, rtol=1e-4)
+
+
 @pytest.mark.parametrize("actions", [3, pytest.param(40, marks=pytest.mark.slow)])
 def test_projection_is_optaxs(actions):
     z = np.random.default_rng(0).normal(size=(1, actions, 50)).round(1)

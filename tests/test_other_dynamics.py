@@ -35,6 +35,10 @@ def relative_replicator(x, u):
     return x * (u - x @ u) / (x @ u)
 
 
+def noisy(x, u):
+    return replicator(x, u + jax.random.normal(jax.random.key(0), u.shape))
+
+
 def smith(x, u):
     gain = np.maximum(u[:, None] - u, 0)
     return gain @ x - x * gain.sum(0)
@@ -259,6 +263,7 @@ def test_own_function_is_charted_alike_in_a_traced_game():
         (lambda: qj.basins(GAME, Custom(lambda x, u: u - u.mean())), "leaves the simplex"),
         (lambda: qj.basins(GAME, Custom(lambda x, u: jnp.log(-x))), "NaN"),
         (lambda: qj.basins(GAME, Custom(smith)), "jax.numpy"),
+        (lambda: qj.basins(GAME, Custom(noisy)), "draw random numbers"),
     ],
 )
 def test_bad_input_is_refused(run, message):

@@ -101,6 +101,11 @@ class Custom(AbstractDynamics):
     def fitted(self, shape: tuple[int, ...]) -> Self:
         rows = [np.ones((1, count), np.float32) for count in sorted(set(shape))]
         call = lambda: [_on_rows(self.function, *[jnp.array(row)] * 2) for row in rows]
+        if "= random_bits[" in str(jax.make_jaxpr(call)()):
+            raise ValueError(
+                f"the function {self.name!r} must not draw random numbers, since rest points are "
+                "checked in float64, where a key gives others: draw them once, outside it"
+            )
         return self._with("_fingerprint", fingerprint(self.function, call))
 
     def describe(self) -> str:

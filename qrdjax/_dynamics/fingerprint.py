@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from .._arrays import is_traced
+from .._arrays import is_key, is_traced
 
 
 def fingerprint(function: Any, call: Callable[[], Any]) -> int:
@@ -19,5 +19,6 @@ def fingerprint(function: Any, call: Callable[[], Any]) -> int:
     if isinstance(function, eqx.Module):  # its parameters are leaves, and need no new program
         return 0
     program = jax.make_jaxpr(call)()
-    constants = [np.asarray(value).tobytes() for value in program.consts if not is_traced(value)]
-    return hash((str(program), *constants))
+    constants = [value for value in program.consts if not is_traced(value)]
+    numbers = [jax.random.key_data(value) if is_key(value) else value for value in constants]
+    return hash((str(program), *(np.asarray(value).tobytes() for value in numbers)))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int, UInt32
 
-from .._arrays import Array, across_lanes, float_dtype, is_traced
+from .._arrays import Array, across_lanes, float_dtype, is_key, is_traced
 from .._dynamics.chart import Start
 from ..games._payoffs import Stacked
 
@@ -87,7 +87,7 @@ def threefry(key: Key, first: Array, second: Array) -> tuple[Array, Array]:
 
 def key_of(seed: Any) -> Key:
     """The two words of a seed: an integer, which may be traced, or a JAX key."""
-    if isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+    if is_key(seed):
         if seed.ndim == 0:
             return jax.random.key_data(seed)[-2:]
     elif isinstance(seed, numbers.Integral) and not isinstance(seed, bool):
