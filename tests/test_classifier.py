@@ -79,6 +79,8 @@ def test_a_continuum_is_one_attractor_with_welfare_where_starts_land(q):
     assert x[:, 0].min() > 0.999 and y[:, 0].min() > 1 / 3 - 1e-3
     assert result.expected_welfare == pytest.approx(y[:, 0].mean(), abs=1e-4)
     assert result.expected_welfare_stderr == pytest.approx(y[:, 0].std() / 5000**0.5, rel=1e-2)
+    assert result.attractors[0].welfare_stderr == pytest.approx(result.expected_welfare_stderr)
+    assert "±" in next(line for line in repr(result).splitlines() if line.endswith("continuum"))
     assert result.average(lambda limit: limit[1][0]).value == pytest.approx(y[:, 0].mean())
     assert result.share_of(([1, 0], [0.34, 0.66])) == 1
     assert result.share_of(([1, 0], [0.2, 0.8])) == 0

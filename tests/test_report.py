@@ -151,7 +151,7 @@ def test_names_stay_text_and_line_up():
 def test_the_frame_and_the_plain_data_follow_the_attractors(stag):
     frame, data = stag.to_frame(), stag.to_dict()
     for index, attractor in enumerate(stag.attractors):
-        for name in ("share", "stderr", "welfare", "kind", "count"):
+        for name in ("share", "stderr", "welfare", "welfare_stderr", "kind", "count"):
             expected = getattr(attractor, name)
             assert frame.loc[index, name] == data["attractors"][index][name] == expected
         assert np.array_equal(data["attractors"][index]["profile"], attractor.profile)

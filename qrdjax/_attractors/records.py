@@ -17,6 +17,7 @@ class Attractor:
     stderr: float
     interval: tuple[float, float]
     welfare: float  # for a continuum, the mean over where starts land
+    welfare_stderr: float  # 0 for any other kind
     count: int
 
 

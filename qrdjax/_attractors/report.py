@@ -63,10 +63,11 @@ def frame(result: "Basins") -> "pandas.DataFrame":
 
     plays = Plays(result.game)
     types = {"play": str, "kind": str, "share": float, "stderr": float, "share_low": float}
-    types |= {"share_high": float, "count": int, "welfare": float, "profile": object}
+    types |= {"share_high": float, "count": int, "welfare": float}
+    types |= {"welfare_stderr": float, "profile": object}
     rows = [
         (plays.in_full(a.profile), a.kind, a.share, a.stderr, *a.interval, a.count, a.welfare)
-        + (a.profile,)
+        + (a.welfare_stderr, a.profile)
         for a in result.attractors
     ]
     table = pandas.DataFrame(rows, columns=pandas.Index(list(types))).astype(types)
@@ -107,6 +108,7 @@ def plain(result: "Basins") -> dict[str, Any]:
                 "interval": attractor.interval,
                 "count": attractor.count,
                 "welfare": attractor.welfare,
+                "welfare_stderr": attractor.welfare_stderr,
                 "kind": attractor.kind,
             }
             for attractor in result.attractors

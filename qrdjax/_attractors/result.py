@@ -233,7 +233,10 @@ class Basins:
         _, first, group = np.unique(root[real], return_index=True, return_inverse=True)
         total = lambda values: np.bincount(group, values[real], len(first)).astype(float)
         hits = np.stack([total(counts) for counts in census.counts])
-        means = welfare.centre + total(welfare.sums[1].sum(0)) / hits.sum(0)
+        # Replicates are pooled, since some may have no start in a small attractor.
+        pooled = Sample(welfare.centre, np.stack([*map(total, welfare.sums.sum(1))])[:, None])
+        means, errors, *_ = _measures.average(pooled, np.zeros(1), (0.0, 0.0))
+        errors = np.where(total(spread) > 0, errors, 0)
         shares = np.stack(self._shares(hits)).T.tolist()
         order = np.argsort(-hits.sum(0), kind="stable")
         labels = np.full(len(slots), -1, np.int32)
@@ -242,8 +245,8 @@ class Basins:
         def attractor(index: int) -> Attractor:
             shown, (share, stderr, low, high) = real[first[index]], shares[index]
             profile = unstack(slots[shown].x.copy(), self.game.shape)
-            mean, count = float(means[index]), int(hits[:, index].sum())
-            return Attractor(profile, kinds.item(shown), share, stderr, (low, high), mean, count)
+            value, count = (means.item(index), errors.item(index)), int(hits[:, index].sum())
+            return Attractor(profile, kinds.item(shown), share, stderr, (low, high), *value, count)
 
         return labels, tuple(attractor(index) for index in order)
 

@@ -48,8 +48,10 @@ class Sheet:
         share = with_error(attractor.share, attractor.stderr, _RATIO_NOISE)
         if attractor.share == 1:
             share = f"1 (95%: over {fraction(attractor.interval[0], 2)})"
-        cells = self._plays.cells(attractor.profile)
-        return [*cells, share, self._amount(attractor.welfare), attractor.kind]
+        amount = self._amount(attractor.welfare)
+        if attractor.welfare_stderr > self._step:
+            amount = with_error(self._sign * attractor.welfare, attractor.welfare_stderr, 0)
+        return [*self._plays.cells(attractor.profile), share, amount, attractor.kind]
 
     def _other_rows(self) -> list[list[str]]:
         result, rows = self._result, []
