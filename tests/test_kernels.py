@@ -20,6 +20,8 @@ from qrdjax._limits.setup import prepare_concrete
 from qrdjax._starts.draws import Drawn, Uniform, key_of
 from qrdjax._sweeps import buckets, parts
 
+pytestmark = pytest.mark.skipif(not hardware.has_pallas(), reason="this JAX gets no kernels")
+
 random = np.random.default_rng(0)
 DIAGONAL = qj.games.diagonal([1, 2, 3.5])
 DENSE = qj.Game.common_interest(random.random((4, 3, 2)))
@@ -120,8 +122,6 @@ def test_a_written_out_process_takes_the_same_step(game, q, path):
 @pytest.fixture
 def with_and_without(monkeypatch):
     """Runs a job in kernels and in arrays."""
-    if not hardware.has_pallas():
-        pytest.skip("kernels are not used with this version of JAX")
     from jax.experimental.pallas import mosaic_gpu
 
     from qrdjax._kernels import kernel
