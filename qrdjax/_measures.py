@@ -76,6 +76,16 @@ def share(
         return Estimate(value, stderr, low, _summary(sums(hits + column(undecided)), 0.0, 1.0)[3])
 
 
+def part_means(parts: Sample) -> tuple[Array, Array]:
+    """The mean within each part of the starts, and its standard error."""
+    (counts, totals, *_), replicates = parts.sums, parts.sums.shape[1]
+    mean, stderr, *_ = _summary(parts.sums.sum(1, keepdims=True), 0.0, 0.0)
+    if replicates > 1:
+        # As for a ratio, since some replicates may have no start in a small part.
+        stderr = (totals - mean * counts).std(0, ddof=1) / counts.mean(0) / np.sqrt(replicates)
+    return parts.centre + mean, stderr
+
+
 def welfare_gap(welfare: Estimate, optimum: Any) -> Estimate:
     return Estimate(
         optimum - welfare.value, welfare.stderr, optimum - welfare.high, optimum - welfare.low

@@ -86,6 +86,12 @@ def test_a_continuum_is_one_attractor_with_welfare_where_starts_land(q):
     assert result.share_of(([1, 0], [0.2, 0.8])) == 0
 
 
+def test_sobol_starts_narrow_the_error_of_a_continuums_welfare():
+    game = qj.Game([[[2, 2], [0, 3]], [[2, 2], [0, -1]]], welfare=[[1, 0], [0, 0]])
+    result = qj.basins(game, qj.QRD(1), 1024, distribution=qj.starts.Sobol())
+    assert result.attractors[0].welfare_stderr == pytest.approx(result.expected_welfare_stderr)
+
+
 def test_separate_continua_stay_apart():
     # The column player's last two actions are copies.
     game = qj.Game.common_interest([[1, 0, 0], [0, 1, 1]])

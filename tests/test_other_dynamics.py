@@ -264,6 +264,10 @@ def test_own_function_is_charted_alike_in_a_traced_game():
         (lambda: qj.basins(GAME, Custom(lambda x, u: jnp.log(-x))), "NaN"),
         (lambda: qj.basins(GAME, Custom(smith)), "jax.numpy"),
         (lambda: qj.basins(GAME, Custom(noisy)), "draw random numbers"),
+        (
+            lambda: jax.grad(lambda p: qj.apoa(GAME, Custom(lambda *a: p * replicator(*a))))(1.0),
+            "Equinox module",
+        ),
     ],
 )
 def test_bad_input_is_refused(run, message):

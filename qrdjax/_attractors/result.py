@@ -233,9 +233,9 @@ class Basins:
         _, first, group = np.unique(root[real], return_index=True, return_inverse=True)
         total = lambda values: np.bincount(group, values[real], len(first)).astype(float)
         hits = np.stack([total(counts) for counts in census.counts])
-        # Replicates are pooled, since some may have no start in a small attractor.
-        pooled = Sample(welfare.centre, np.stack([*map(total, welfare.sums.sum(1))])[:, None])
-        means, errors, *_ = _measures.average(pooled, np.zeros(1), (0.0, 0.0))
+        means, errors = _measures.part_means(
+            Sample(welfare.centre, np.apply_along_axis(total, -1, welfare.sums))
+        )
         errors = np.where(total(spread) > 0, errors, 0)
         shares = np.stack(self._shares(hits)).T.tolist()
         order = np.argsort(-hits.sum(0), kind="stable")

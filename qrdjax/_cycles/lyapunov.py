@@ -12,7 +12,7 @@ from jaxtyping import Float
 from .._arrays import Array, across_lanes, float_dtype, is_traced
 from .._dynamics.base import AbstractDynamics
 from .._dynamics.chart import ABSENT, AbstractChart, Field, Start
-from .._dynamics.fingerprint import fingerprint
+from .._dynamics.fingerprint import Fingerprint, fingerprint
 from .._inputs import instance, non_negative, positive, real_array, real_scalar, whole_number
 from .._learners.base import AbstractLearner, Round
 from .._learners.compound import checked_learner
@@ -106,7 +106,7 @@ def map_exponent(
     return _checked(rate, "the function gave NaN or an infinity")
 
 
-def _of_map(function: Any, _: int, state: Array, steps: Array, discard: Array) -> Scalar:
+def _of_map(function: Any, _: Fingerprint, state: Array, steps: Array, discard: Array) -> Scalar:
     advance = lambda count, state: function(state[..., 0])[..., None]
     first = state[..., None], _direction(state.shape)[..., None]
     return _iterated(advance, _Stretch.of(*first), steps, discard)[0]

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 
 from .._arrays import Array, on_device
 from .._dynamics.chart import Start
-from .._dynamics.fingerprint import fingerprint
+from .._dynamics.fingerprint import Fingerprint, fingerprint
 from .._inputs import real_array, whole_number
 from .._learners.base import AbstractLearner, Round
 from .._learners.compound import Alternating, PerPlayer, checked_learner
@@ -71,7 +71,7 @@ class _Slopes(NamedTuple):
 
 
 def _iterates(
-    f: Any, _: int, x: Any, y: Any, learner: AbstractLearner, blocks: int, every: int
+    f: Any, _: Fingerprint, x: Any, y: Any, learner: AbstractLearner, blocks: int, every: int
 ) -> tuple[Any, Any]:
     (flat_x, as_x), (flat_y, as_y) = ravel_pytree(x), ravel_pytree(y)
     sizes, first = np.array([len(flat_x), len(flat_y)]), pad_and_stack([flat_x, flat_y])

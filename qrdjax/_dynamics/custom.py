@@ -16,7 +16,7 @@ from ..games._payoffs import AbstractPayoffs, Scalar, Stacked
 from . import probes
 from .base import AbstractDynamics
 from .chart import AbstractChart
-from .fingerprint import fingerprint
+from .fingerprint import Fingerprint, fingerprint
 
 Rule = Callable[[Float[Array, " actions"], Float[Array, " actions"]], Float[Array, " actions"]]
 Rows = Float[Array, "rows actions"]
@@ -46,7 +46,7 @@ class Custom(AbstractDynamics):
     keeps_faces: bool | None = eqx.field(static=True)
     # False once the function is seen to ignore a constant added to a player's payoffs.
     _reads_level: bool = eqx.field(static=True)
-    _fingerprint: int = eqx.field(static=True)
+    _fingerprint: Fingerprint = eqx.field(static=True)
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class Custom(AbstractDynamics):
         self.function = function
         self.name = own_name.replace("<lambda>", "custom") if name is None else str(name)
         self.rests_at, self.smooth, self.keeps_faces = rests_at, bool(smooth), keeps_faces
-        self._reads_level, self._fingerprint = True, 0
+        self._reads_level, self._fingerprint = True, Fingerprint()
 
     def motion(self, x: Stacked, u: Stacked, mask: Bool[Array, "players actions ..."]) -> Stacked:
         xp = namespace(x, u)
@@ -168,14 +168,14 @@ def _on_rows(function: Rule, x: Rows, u: Rows) -> Rows:
 
 
 @eqx.filter_jit
-def _on_block(fingerprint: int, function: Rule, x: Rows, u: Rows) -> Rows:
+def _on_block(fingerprint: Fingerprint, function: Rule, x: Rows, u: Rows) -> Rows:
     motion = _on_rows(function, x, u)
     # A formula such as x·log x has a limit on the boundary, but no value.
     inside = _on_rows(function, jnp.where(x > 0, x, 1e-150), u)
     return jnp.where(jnp.isfinite(motion).all(1, keepdims=True), motion, inside)
 
 
-def _on_host(fingerprint: int, function: Rule, x: Rows, u: Rows) -> Any:
+def _on_host(fingerprint: Fingerprint, function: Rule, x: Rows, u: Rows) -> Any:
     """The function in float64, which finite differences need."""
     blocks = lambda rows: np.resize(rows, (len(x) // _HOST_BLOCK + 1, _HOST_BLOCK, x.shape[1]))
     with jax.enable_x64(True):

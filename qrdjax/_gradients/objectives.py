@@ -12,6 +12,7 @@ import numpy as np
 from .. import _measures
 from .._arrays import constant, is_traced, on_device
 from .._dynamics.base import AbstractDynamics
+from .._dynamics.fingerprint import refuse_traced_closures
 from .._measures import MAX_UNKNOWN_SHARE, Estimate, Sample
 from ..games._game import Game
 from ..games._payoffs import Scalar
@@ -136,6 +137,7 @@ class Question(eqx.Module):
         sample = sampling(game, starts, seed, distribution)
         self.objective, self.count = on_device(kind(game, **arguments)), sample.count
         self.models = models(game, dynamics, self.objective.metric, sample, tolerance)
+        refuse_traced_closures(self.models)
 
     def answer(self, measured: list[Any] | None = None) -> Estimate:
         """Only the value has a derivative. `measured` saves integrating again."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._arrays import Array, float_dtype, is_traced
-from .._dynamics.fingerprint import fingerprint
+from .._dynamics.fingerprint import Fingerprint, fingerprint
 from .._dynamics.parameters import by_player, one_or_per_player, shown
 from .._inputs import positive
 from ..games._payoffs import Stacked
@@ -23,7 +23,7 @@ class Schedule(eqx.Module):
 
     function: Callable[[Array], Any]
     samples: str = eqx.field(static=True)  # by which a sweep's directory knows it
-    _fingerprint: int = eqx.field(static=True)
+    _fingerprint: Fingerprint = eqx.field(static=True)
 
     def __init__(self, function: Callable[[Array], Any]):
         call = lambda: function(jnp.zeros((), jnp.int32))

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import Array, across_lanes, constant, float_dtype, is_traced, namespace
-from .._dynamics.fingerprint import fingerprint
+from .._dynamics.fingerprint import Fingerprint, fingerprint
 from .._inputs import instance, real_array, whole_number
 from .._learners.base import AbstractLearner, check_scale
 from .._learners.compound import checked_learner
@@ -217,7 +217,7 @@ class _Sequence(eqx.Module):
 class _Adversary(eqx.Module):
     function: Callable[[Array, Array], Any]
     actions: int = eqx.field(static=True)
-    _fingerprint: int = eqx.field(static=True)
+    _fingerprint: Fingerprint = eqx.field(static=True)
 
     def __init__(self, function: Callable[[Array, Array], Any], actions: int):
         call = lambda: jnp.asarray(function(jnp.zeros((), jnp.int32), jnp.ones(actions) / actions))

@@ -99,8 +99,9 @@ def run_many(
     mesh = Mesh(np.array(devices), (_AXIS,))
 
     def placed(leaf: Any, spec: PartitionSpec) -> Any:
-        with np.errstate(over="ignore"):  # offsets can pass float32's range; orbits ignore them
-            leaf = np.asarray(leaf, float_dtype() if leaf.dtype.kind == "f" else leaf.dtype)
+        if eqx.is_inexact_array(leaf):
+            with np.errstate(over="ignore"):  # offsets can pass float32's range; orbits ignore them
+                leaf = np.asarray(leaf, float_dtype())
         return jax.device_put(leaf, NamedSharding(mesh, spec))
 
     own = (

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 
@@ -54,6 +55,6 @@ def _check_concrete(distribution: Any) -> None:
     if is_traced(distribution):
         raise ValueError("distribution must be concrete here, not traced by jit, vmap or grad")
     # One that was built under jit, or updated by an optimiser, has not been checked.
-    arrays = [leaf for leaf in jax.tree.leaves(distribution) if isinstance(leaf, jax.Array)]
+    arrays = filter(eqx.is_inexact_array, jax.tree.leaves(distribution))
     if any(np.isnan(np.asarray(leaf)).any() for leaf in arrays):
         raise ValueError("distribution holds a NaN")

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float
 
 from .._arrays import Array, is_traced, namespace
 from .._dynamics.chart import Start
-from .._dynamics.fingerprint import fingerprint
+from .._dynamics.fingerprint import Fingerprint, fingerprint
 from .._inputs import instance, non_negative, real_array, real_scalar, require
 from ..games._payoffs import Stacked
 from ..games._profiles import Profile, checked_profile, pad_and_stack, stack, unstack
@@ -166,13 +166,13 @@ class _BoundTransform(AbstractDistribution):
     arrays: Any
     rest: Any = eqx.field(static=True)
     shape: Shape = eqx.field(static=True)
-    fingerprint: int = eqx.field(static=True)
+    _fingerprint: Fingerprint = eqx.field(static=True)
 
     def __init__(self, function: Callable[[Profile], Any], shape: Shape):
         self.arrays, self.rest = eqx.partition(function, eqx.is_array)
         self.shape = shape
         call = lambda: _transformed(function, jnp.ones((len(shape), max(shape), 1)), shape)
-        self.fingerprint = fingerprint(function, call)
+        self._fingerprint = fingerprint(function, call)
 
     def transform(self, uniforms: Stacked, mask: Mask) -> Start:
         function = eqx.combine(self.arrays, self.rest)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._arrays import across_lanes, float_dtype, on_device
+from .._arrays import across_lanes, float_dtype, is_key, on_device
 from .._attractors.run import PILOT_STARTS, check_full_support, concrete
 from .._dynamics import probes
 from .._dynamics.custom import Custom
@@ -146,7 +146,7 @@ def _described(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_described(own) for own in value]
     if isinstance(value, np.ndarray | np.generic | jax.Array | int | float):
-        return _plain(np.asarray(value))
+        return _plain(np.asarray(jax.random.key_data(value) if is_key(value) else value))
     return value if isinstance(value, str) else None
 
 
