@@ -16,11 +16,17 @@ def main() -> None:
     options.out.parent.mkdir(parents=True, exist_ok=True)
     failed = []
     with options.out.open("w", encoding="utf-8") as out:
-        for part in options.parts:
-            command = [sys.executable, "-X", "utf8", "-m", f"benchmarks.{part}"]
-            done = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8")
+
+        def write(text: str) -> None:
             for stream in (out, sys.stdout):
-                print(f"## {part}\n\n{done.stdout}", file=stream, flush=True)
+                print(text, end="", file=stream, flush=True)
+
+        for part in options.parts:
+            write(f"\n## {part}\n\n")
+            command = [sys.executable, "-u", "-X", "utf8", "-m", f"benchmarks.{part}"]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as done:
+                for line in done.stdout:  # as it comes, so that an interruption loses no row
+                    write(line)
             failed += [part] if done.returncode else []
     if failed:
         sys.exit(f"These failed, or gave a wrong answer: {', '.join(failed)}")

@@ -48,6 +48,10 @@ CONTENDERS = {
 }
 
 
+# Without its floor, pip falls back on a numba-cuda that is too old where the new one has no build.
+GPU_CONTENDERS = " 'cubie[cuda13]==0.14.*' 'numba-cuda>=0.30'"
+
+
 class Effort(NamedTuple):
     games: int
     starts: int  # timed, for each game
@@ -223,7 +227,7 @@ def main() -> None:
     entries = [CONTENDERS[name] for name in options.contenders]
     packages = ["numba", *(entry.package for entry in entries)]
     if missing := {name for name in packages if importlib.util.find_spec(name) is None}:
-        gpu = " 'cubie[cuda13]==0.14.*'" if missing & {"cubie", "numba_cuda"} else ""
+        gpu = GPU_CONTENDERS if missing & {"cubie", "numba_cuda"} else ""
         parser.error(f"{', '.join(sorted(missing))} not found: pip install '.[benchmark]'{gpu}")
 
     # A program read from disk would flatter the first call.

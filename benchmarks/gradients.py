@@ -4,6 +4,7 @@
 """
 
 import argparse
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -77,6 +78,8 @@ def against_differences(starts: int) -> None:
         # The best share gives each entry starts in proportion to its error.
         equal, best = unit * 100 * (weights @ errors**2), unit * (weights @ errors) ** 2
         print(f"| {step:g} | {gap:.1f} | {equal:,.0f} | {best:,.0f} |", flush=True)
+    if not gap < 2:
+        sys.exit("The gradient is too far from the finest differences.")
     print()
 
 
@@ -129,6 +132,8 @@ def against_chance(steps: int, starts: int, seeds: int = 7) -> None:
         rival = random_search(lambda _, end=end: clock() < end, starts, seed)
         cells = f"{seconds:.1f} | {outcome(found.parameters)} | {outcome(rival)}"
         print(f"| {seed} | {cells} |", flush=True)
+        if not share(found.parameters, 100_000, seed=99) > TARGET - 0.02:
+            sys.exit("The search's transfers miss the target.")
     print()
 
 

@@ -136,6 +136,57 @@ def rank_one(count: int) -> bool:
     return all(qj.solve_rank_one(game, eps=1e-3).met for game in games)
 
 
+def three_player_equilibria(count: int) -> bool:
+    games = [qj.Game(table) for table in np.random.default_rng(0).random((count, 3, 3, 3, 3))]
+    found = [(game, own) for game in games for own in qj.equilibria.nash_equilibria(game)]
+    return max(qj.nash_gap(game, own.profile) for game, own in found) < 1e-8
+
+
+def arrivals(starts: int) -> bool:
+    return np.isfinite(qj.basins(dense(), qj.QRD(1), starts).arrival_times()).mean() > 0.999
+
+
+def against_a_table(steps: int) -> bool:
+    table, step = np.random.default_rng(0).random((steps, 10)), steps**-0.5
+    regret = qj.learn_against(table, qj.learners.MWU(step)).regret[0]
+    return regret < np.log(10) / step + step * steps / 8  # the bound for Hedge
+
+
+def nash_or_cce(count: int) -> bool:
+    """Right if what it claims is so. In about one game in eight it runs out of steps."""
+    games = [qj.Game(table) for table in np.random.default_rng(0).random((count, 2, 6, 6))]
+    met = [(game, own) for game in games if (own := qj.nash_or_strong_cce(game)).met]
+    return len(met) > 0 and all(
+        qj.nash_gap(game, own.profile) <= 1e-3
+        if own.kind == "nash"
+        else qj.cce_gap(game, own.joint) <= -1e-3
+        for game, own in met
+    )
+
+
+def from_frame(rows: int) -> bool:
+    import pandas
+
+    table = np.random.default_rng(0).random((rows // 100, 100))
+    row, column = np.indices(table.shape).reshape(2, -1)
+    frame = pandas.DataFrame({"row": row, "column": column, "pay": table.ravel()})
+    return np.allclose(qj.game_from_frame(frame, ["row", "column"], "pay").payoffs, table)
+
+
+def sliced(cells: int) -> bool:
+    ax = qj.plots.basin_slice(dense(), qj.QRD(1), cells=round(cells**0.5))
+    ax.figure.savefig(io.BytesIO(), format="png")
+    return len(ax.get_legend().get_texts()) > 1
+
+
+def diagram(count: int) -> bool:
+    links = qj.games.two_links([0.25, 0.35])
+    build = lambda step: (links, qj.learners.MWU(step))
+    found = qj.cycles.bifurcation(build, np.linspace(5, 40, count), [[0.3, 0.7]])
+    qj.plots.bifurcation(found).figure.savefig(io.BytesIO(), format="png")
+    return found.exponents[0] < 0 < found.exponents[-1]
+
+
 def q_rule(q: float) -> Callable[[], qj.QRD]:
     return lambda: qj.QRD(q)
 
@@ -164,8 +215,10 @@ JOBS = {
     ),
     "basins, Sobol starts": basins(dense, q_rule(1), 2**16, distribution=lambda: qj.starts.Sobol()),
     "compare, 2×2": Job(compared, 100_000, "starts"),
+    "arrival_times": Job(arrivals, 10_000, "starts"),
     "trajectory": Job(trajectories, 100, "orbits"),
     "nash_equilibria, 7×7": Job(equilibria, 10, "games"),
+    "nash_equilibria, 3×3×3": Job(three_player_equilibria, 3, "games"),
     "grad of apoa": Job(lambda n: derivative(qj.apoa, n, 0.02), 100_000, "starts"),
     "grad of smooth_apoa": Job(lambda n: derivative(qj.smooth_apoa, n, 0.03), 4096, "starts"),
     "sensitivity, 6×7": Job(sensitivity, 10_000, "starts"),
@@ -176,8 +229,19 @@ JOBS = {
     "learn, fictitious play": Job(
         lambda n: learn(qj.learners.FictitiousPlay, n), 100_000, "rounds"
     ),
+    "learn, optimistic gradient": Job(
+        lambda n: learn(lambda: qj.learners.OptimisticGradient(0.05), n), 100_000, "rounds"
+    ),
+    "learn, regret matching": Job(
+        lambda n: learn(qj.learners.RegretMatching, n), 100_000, "rounds"
+    ),
+    "learn_against, 10 actions": Job(against_a_table, 100_000, "rounds"),
     "lyapunov_exponent": Job(chaos, 100_000, "rounds"),
     "solve_rank_one, 6×6": Job(rank_one, 1, "games"),
+    "nash_or_strong_cce, 6×6": Job(nash_or_cce, 10, "games"),
+    "game_from_frame": Job(from_frame, 100_000, "rows"),
     "load_game": Job(load, 200_000, "payoffs"),
     "basin_map, saved": Job(plot, 72**2, "cells"),
+    "basin_slice, saved": Job(sliced, 72**2, "cells"),
+    "bifurcation, saved": Job(diagram, 200, "values"),
 }

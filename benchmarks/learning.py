@@ -6,6 +6,7 @@ keeps regrets, the best iterate and the joint distribution, which the others do 
 """
 
 import collections
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -75,6 +76,9 @@ def rows(actions: int, runs: int) -> None:
         cells = [f"{actions}×{actions}", runs, f"{count:,}", name, f"{cold:.2f}", f"{rate:,.0f}"]
         cells += [*([""] * 2 + ratios)[-2:], f"{qj.nash_gap(game, answer).mean():.1e}", apart]
         print("|", " | ".join(map(str, cells)), "|", flush=True)
+        # Rounding can flip a near tie, after which two runs agree only roughly.
+        if count == steps and not abs(answer - ours[2]).max() < 0.05:
+            sys.exit(f"qrdjax and {name} disagree.")
 
 
 def main() -> None:

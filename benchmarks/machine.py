@@ -41,12 +41,15 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 def describe(packages: Iterable[str] = ()) -> str:
     import jax  # here, so that the libraries' worker processes need not load it
 
+    from qrdjax._limits.hardware import has_kernels
+
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     processor = model[1] if model else platform.machine()
     names = dict.fromkeys(["qrdjax", "jax", "diffrax", "numpy", *packages])
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+    device = jax.devices()[0].device_kind + ", with fused kernels" * has_kernels()
     return (
         f"{processor}, {cores()} cores, {platform.system()}; JAX runs on "
-        f"{jax.devices()[0].device_kind}. Python {platform.python_version()}, {versions}."
+        f"{device}. Python {platform.python_version()}, {versions}."
     )

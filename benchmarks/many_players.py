@@ -1,7 +1,9 @@
-"""Time and memory of `basins` in games of many players: `python -m benchmarks.many_players`."""
+"""Time and memory of `basins` in games of many players: `python -m benchmarks.many_players`.
+
+Times are those of `machine.clock`.
+"""
 
 import argparse
-import time
 
 import numpy as np
 
@@ -50,11 +52,15 @@ GROWTH = {
 
 
 def whole_run(name: str, q: float, starts: int) -> str:
-    began = time.process_time()
+    began = machine.clock()
     result = qj.basins(MAIN[name](), qj.QRD(q), starts=starts, seed=0)
     repr(result)
+    seconds = machine.clock() - began
+    gap = max(qj.nash_gap(result.game, attractor.profile) for attractor in result.attractors[:20])
+    if not (gap < 1e-3 and result.unresolved < 0.01):
+        raise RuntimeError(f"{name}: a Nash gap of {gap:g}, and {result.unresolved:.2%} unresolved")
     return (
-        f"| {name} | {q:g} | {result.count:,} | {time.process_time() - began:.1f} "
+        f"| {name} | {q:g} | {result.count:,} | {seconds:.1f} "
         f"| {peak_megabytes():,.0f} | {len(result.attractors):,} | {result.unresolved:.2%} |"
     )
 
@@ -65,9 +71,9 @@ def growth(name: str, q: float, starts: int) -> str:
     engine = Engine(game, qj.QRD(q), starts=starts, tolerance=1e-6, solver=None, max_steps=64)
     source, indices = source_for(game, starts, 0), np.arange(starts)
     engine.follow(source, indices[:1])
-    began = time.process_time()
+    began = machine.clock()
     steps = engine.follow(source, indices).steps.sum()
-    per_step = (time.process_time() - began) / steps
+    per_step = (machine.clock() - began) / steps
     return f"| {name} | {q:g} | {1e6 * per_step:.1f} | {peak_megabytes():,.0f} |"
 
 
@@ -82,10 +88,10 @@ def main() -> None:
     print(f"{machine.describe()}\n")
     if options.growth:
         job, games, starts = growth, GROWTH, min(options.starts, 256)
-        print("| Game | q | CPU µs a step | Peak MB |\n|---|--:|--:|--:|")
+        print("| Game | q | µs a step | Peak MB |\n|---|--:|--:|--:|")
     else:
         job, games, starts = whole_run, MAIN, options.starts
-        print("| Game | q | Starts | CPU seconds | Peak MB | Attractors | Unresolved |")
+        print("| Game | q | Starts | Seconds | Peak MB | Attractors | Unresolved |")
         print("|---|--:|--:|--:|--:|--:|--:|")
     with machine.fresh_processes() as pool:
         for name in (name for name in games if options.only in name):

@@ -43,6 +43,8 @@ def main() -> None:
     }
     print(f"| Γ(2, 0) at q = {options.q} | |\n|---|--:|")
     print("\n".join(f"| {name} | {value} |" for name, value in rows.items()))
+    if not abs(share - exact) < 4 * stderr:
+        sys.exit("The share is too far from the exact one.")
 
 
 if __name__ == "__main__":

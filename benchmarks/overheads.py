@@ -55,6 +55,8 @@ def recompilations() -> None:
         qj.basins(qj.Game(tables[1]), qj.QRD(new), 20_000, seed=1)
         count = len(compilations()) - before
         print(f"| A new game, seed and number of starts, and q from {q} to {new} | {count} |")
+        if count:
+            sys.exit("Nothing should have been compiled.")
 
 
 def step_time(case: Case) -> float:

@@ -91,7 +91,8 @@ def plain_diffrax(m: int, q: int) -> tuple[np.ndarray, np.ndarray, int]:
         trials.append((wrong, seconds / count, tolerance))
     allowed = max(MOST_WRONG, min(wrong for wrong, *_ in trials))
     fair = [trial for trial in trials if trial[0] <= allowed]
-    wrong, pace, tolerance = min(fair, key=lambda trial: trial[1][1])
+    clock = int(jax.default_backend() == "cpu")  # as `machine.clock` chooses
+    wrong, pace, tolerance = min(fair, key=lambda trial: trial[1][clock])
     print(
         f"| {m} | {q} | {count:,} | {tolerance:g} | {wrong:.2%} | {1 / pace[0]:,.0f} |",
         flush=True,
@@ -118,7 +119,7 @@ def main() -> None:
     for name, (wall, cpu) in {
         "qrdjax, with imports and compilation": ours,
         "qrdjax, once compiled": warm,
-        f"Plain Diffrax, solving (from {timed / total:.2%} of the starts)": solving,
+        f"Plain Diffrax, solving (at its pace on {timed:,} starts)": solving,
         "Plain Diffrax, compiling each size": compiling,
         "**Times faster**": (solving + compiling) / ours,
         "Times faster if Diffrax compiled for free": solving / ours,
