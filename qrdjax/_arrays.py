@@ -129,8 +129,18 @@ def action_max(values: Array) -> Array:
 
 
 def action_argmax(values: Array) -> Array:
-    if values.shape[1] <= _VECTORISED_TERMS:
+    if values.shape[1] <= _VECTORISED_TERMS or namespace(values) is np:
         return values.argmax(1)
+    plainly = lambda values: jax.lax.argmax(values, 1, np.int32)
+    return _written_out(_first_at_max, plainly, True, values)
+
+
+@jax.jit
+def _first_at_max(values: Array) -> Array:
+    """Quicker than `argmax` on a CPU, but only for a kernel of its own.
+
+    Elsewhere XLA may compute the values twice and round them differently, so none is at the max.
+    """
     places = across_lanes(np.arange(values.shape[1], dtype=np.int32)[None], values)
     candidates = jnp.where(values == action_max(values), places, places.size - 1)
     return _by_player(jnp.minimum, lambda values: values.min(1), candidates)

@@ -74,6 +74,16 @@ def test_regret_against_an_adversary(rule, regret, bound, float64):
     assert run.regret[0] < bound
 
 
+@pytest.mark.parametrize("actions", [10, 17])
+def test_gradient_ascent_on_a_table_is_the_plain_recursion(actions):
+    table, x = np.random.default_rng(0).random((400, actions)), np.ones(actions) / actions
+    run = qj.learn_against(table, L.GradientAscent(0.01))
+    for u in table:
+        z = x + 0.01 * u
+        x = np.maximum(z - ((np.sort(z)[::-1].cumsum() - 1) / np.arange(1, actions + 1)).max(), 0)
+    assert_allclose(run.last[0], x, atol=1e-6)
+
+
 def test_a_random_adversary_is_its_table_for_each_key():
     adversary = lambda count, x: jax.random.uniform(jax.random.fold_in(key, count), (3,))
     for seed in range(2):

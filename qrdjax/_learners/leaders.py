@@ -161,7 +161,8 @@ class FictitiousPlay(AbstractLearner):
         totals = state.totals.plus(u)
         leads = ranks = jnp.where(round.mask, _leads(totals, round.mask), ABSENT)
         if self.ties == "keep":
-            ranks = jnp.where(leads == leads.max(1, keepdims=True), x, -1)
+            # Computed twice and rounded differently, no lead might equal the max.
+            ranks = jnp.where(first_best(leads) | (leads == leads.max(1, keepdims=True)), x, -1)
         return _Totals(totals, _pure(ranks, leads))
 
     @property

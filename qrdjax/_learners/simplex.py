@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .._arrays import Array, across_lanes, constant, namespace
+from .._arrays import Array, across_lanes, action_argmax, constant, namespace
 from .._dynamics.chart import ABSENT, Start
 from ..games._payoffs import Stacked
+from ..games._profiles import one_hot
 
 # Up to this many actions, comparing every pair is quicker than sorting.
 FEW_ACTIONS = 32
@@ -26,15 +27,17 @@ def softmax(z: Stacked) -> Stacked:
 
 
 def threshold(z: Stacked, mask: Array) -> Array:
-    """The τ at which max(z − τ, 0) adds up to 1: the greatest (Σ − 1)/k over the best k."""
+    """The τ at which max(z − τ, 0) adds up to 1."""
     xp = namespace(z, mask)
     z = xp.where(mask, z, ABSENT)
     if z.shape[1] <= FEW_ACTIONS:
-        above = z[:, None] >= z[:, :, None]
-        totals, counts = xp.where(above, z[:, None], 0).sum(2), above.sum(2).astype(z.dtype)
-    else:
-        totals = (-xp.sort(-z, axis=1)).cumsum(1)
-        counts = across_lanes(xp.arange(1, z.shape[1] + 1, dtype=z.dtype)[None], z)
+        # XLA may compute z twice and round it differently, and then z ≥ z can be false.
+        live = xp.maximum(z[:, None] - z[:, :, None], 0).sum(2) < 1
+        counts = live.astype(z.dtype).sum(1, keepdims=True)
+        return (xp.where(live, z, 0).sum(1, keepdims=True) - 1) / counts
+    # The greatest (Σ − 1)/k over the best k.
+    totals = (-xp.sort(-z, axis=1)).cumsum(1)
+    counts = across_lanes(xp.arange(1, z.shape[1] + 1, dtype=z.dtype)[None], z)
     return ((totals - 1) / counts).max(1, keepdims=True)
 
 
@@ -47,8 +50,4 @@ def project(z: Stacked, mask: Array) -> Stacked:
 
 def first_best(values: Stacked) -> Array:
     """Marks each player's greatest value, and of several the one with the lowest index."""
-    xp = namespace(values)
-    index = across_lanes(xp.arange(values.shape[1], dtype=values.dtype)[None], values)
-    # On a CPU, two plain reductions are several times quicker than one argmax.
-    candidates = xp.where(values == values.max(1, keepdims=True), index, values.shape[1])
-    return index == candidates.min(1, keepdims=True)
+    return one_hot(action_argmax(values), values.shape[1])
