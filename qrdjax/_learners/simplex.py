@@ -32,7 +32,7 @@ def threshold(z: Stacked, mask: Array) -> Array:
     z = xp.where(mask, z, ABSENT)
     if z.shape[1] <= FEW_ACTIONS:
         # XLA may compute z twice and round it differently, and then z ≥ z can be false.
-        live = xp.maximum(z[:, None] - z[:, :, None], 0).sum(2) < 1
+        live = xp.maximum(z[:, :, None] - z[:, None], 0).sum(1) < 1
         counts = live.astype(z.dtype).sum(1, keepdims=True)
         return (xp.where(live, z, 0).sum(1, keepdims=True) - 1) / counts
     # The greatest (Σ − 1)/k over the best k.

@@ -209,7 +209,8 @@ class _Sequence(eqx.Module):
     levels: Float[Array, "rounds 1"]
 
     def __call__(self, count: Int[Array, ""]) -> _OneRound:
-        vector = self.centred[count][None]
+        # As a slice, the row would count as the whole table, and XLA would not fuse the loop.
+        vector = self.centred[count, np.arange(self.centred.shape[1])][None]
         vectors = lambda x: namespace(x).broadcast_to(across_lanes(vector, x), x.shape)
         return _OneRound(vectors, self.levels[count, 0], np.ones(vector.shape, bool))
 
